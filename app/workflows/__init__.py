@@ -1,0 +1,1 @@
+"""The jobs that users run, each as one function."""

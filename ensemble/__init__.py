@@ -1,0 +1,1 @@
+"""Combining out-of-fold predictions, and scoring the result honestly."""

@@ -1,0 +1,1 @@
+"""Base models: feature views, search spaces, cross-validation and saving."""

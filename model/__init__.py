@@ -1,0 +1,1 @@
+"""A fitted ensemble: predict, save and load."""

@@ -1,0 +1,1 @@
+"""What is predicted: tables, schema, labels, folds and metrics."""

@@ -1,0 +1,27 @@
+"""Errors that a user can act on."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_MOST_LISTED = 15
+
+
+class StackyardError(ValueError):
+    """One short message that names the file, column or setting, and the fix."""
+
+    exit_code = 2
+
+
+def listed(names: Iterable[object]) -> str:
+    """Join names for a message, cutting a long list short."""
+    texts = [str(name) for name in names]
+    rest = len(texts) - _MOST_LISTED
+    return ", ".join(texts[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them when none is near."""
+    by_folded = {option.casefold(): option for option in known}
+    if nearest := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean '{by_folded[nearest[0]]}'?"
+    return f"Choose from: {listed(by_folded.values())}." if by_folded else "There are none."

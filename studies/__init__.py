@@ -1,0 +1,1 @@
+"""Studies, the ledger, scheduling and workers. The only importer of Optuna."""
