@@ -25,3 +25,12 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(name.casefold(), by_folded, n=1):
         return f"Did you mean '{by_folded[nearest[0]]}'?"
     return f"Choose from: {listed(by_folded.values())}." if by_folded else "There are none."
+
+
+def check_format(what: str, found: int, newest: int) -> None:
+    """Refuse what a later release stored, rather than misread it."""
+    if found > newest:
+        raise StackyardError(
+            f"{what} has format {found}, and this Stackyard reads up to {newest}. "
+            "Upgrade Stackyard."
+        )
