@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import StackyardError, suggestion
+from . import scoring
+from .errors import StackyardError, listed, suggestion
 from .labels import Labels, Scores, Task, decide
+from .plugins import load_plugin
 
 
 class Reads(Enum):
@@ -23,6 +26,8 @@ class Reads(Enum):
 
 @dataclass(frozen=True)
 class Metric:
+    """A user's own function is named by its `module:name` reference."""
+
     name: str
     greater_is_better: bool
     reads: Reads
@@ -42,33 +47,28 @@ class Metric:
         return -score if self.greater_is_better else score
 
 
-def _roc_auc(labels: Labels, scores: Scores) -> float:
-    from sklearn.metrics import roc_auc_score
+_BINARY, _MULTICLASS = frozenset({Task.BINARY}), frozenset({Task.MULTICLASS})
+_ONE_CLASS = _BINARY | _MULTICLASS
+_CLASSIFICATION = _ONE_CLASS | {Task.MULTILABEL}
+_REGRESSION = frozenset({Task.REGRESSION})
 
-    return float(roc_auc_score(labels.perfect_scores, scores, sample_weight=labels.weight))
-
-
-def _log_loss(labels: Labels, scores: Scores) -> float:
-    truth = labels.perfect_scores
-    clipped = np.clip(scores.astype(np.float64), 1e-7, 1 - 1e-7)
-    if labels.task is Task.MULTICLASS:
-        losses = -(truth * np.log(clipped)).sum(axis=1)
-    else:
-        losses = -np.log(np.where(truth == 1, clipped, 1 - clipped)).mean(axis=1)
-    return float(np.average(losses, weights=labels.weight))
-
-
-def _rmse(labels: Labels, scores: Scores) -> float:
-    return float(np.sqrt(np.average((labels.y - scores[:, 0]) ** 2, weights=labels.weight)))
-
-
-_CLASSIFICATION = frozenset(Task) - {Task.REGRESSION}
 METRICS = {
-    metric.name: metric
-    for metric in (
-        Metric("roc_auc", True, Reads.RANKING, _CLASSIFICATION, _roc_auc),
-        Metric("log_loss", False, Reads.PROBABILITIES, _CLASSIFICATION, _log_loss),
-        Metric("rmse", False, Reads.VALUES, frozenset({Task.REGRESSION}), _rmse),
+    function.__name__: Metric(function.__name__, greater_is_better, reads, tasks, function)
+    for function, greater_is_better, reads, tasks in (
+        (scoring.roc_auc, True, Reads.RANKING, _CLASSIFICATION),
+        (scoring.average_precision, True, Reads.RANKING, _CLASSIFICATION),
+        (scoring.log_loss, False, Reads.PROBABILITIES, _CLASSIFICATION),
+        (scoring.brier, False, Reads.PROBABILITIES, _CLASSIFICATION),
+        (scoring.accuracy, True, Reads.DECISIONS, _CLASSIFICATION),
+        (scoring.balanced_accuracy, True, Reads.DECISIONS, _ONE_CLASS),
+        (scoring.f1, True, Reads.DECISIONS, _CLASSIFICATION - _MULTICLASS),
+        (scoring.f1_macro, True, Reads.DECISIONS, _CLASSIFICATION),
+        (scoring.mcc, True, Reads.DECISIONS, _ONE_CLASS),
+        (scoring.quadratic_kappa, True, Reads.DECISIONS, _ONE_CLASS),
+        (scoring.rmse, False, Reads.VALUES, _REGRESSION),
+        (scoring.mae, False, Reads.VALUES, _REGRESSION),
+        (scoring.rmsle, False, Reads.VALUES, _REGRESSION),
+        (scoring.r2, True, Reads.VALUES, _REGRESSION),
     )
 }
 _DEFAULTS = {
@@ -79,8 +79,92 @@ _DEFAULTS = {
 }
 
 
-def get_metric(wanted: str | Callable[..., float] | None, task: Task) -> Metric:
-    name = _DEFAULTS[task] if wanted is None else str(wanted)
-    if name not in METRICS:
+def check_metric_name(name: str) -> None:
+    """Refuse an unknown metric before any data is read. A `module:name` is not imported."""
+    if name not in METRICS and ":" not in name:
         raise StackyardError(f"Unknown metric '{name}'. {suggestion(name, METRICS)}")
+
+
+def get_metric(wanted: str | Callable[..., float] | None, task: Task) -> Metric:
+    """A built-in metric, the task's default, or a user's function or its `module:name`."""
+    if callable(wanted):
+        return user_metric(wanted, task)
+    name = _DEFAULTS[task] if wanted is None else wanted
+    check_metric_name(name)
+    if name not in METRICS:
+        return user_metric(load_plugin(name), task, name)
+    if task not in METRICS[name].tasks:
+        suited = listed(metric.name for metric in METRICS.values() if task in metric.tasks)
+        raise StackyardError(
+            f"The metric '{name}' does not suit a {task} task. Choose from: {suited}."
+        )
     return METRICS[name]
+
+
+def user_metric(function: Callable[..., float], task: Task, name: str | None = None) -> Metric:
+    """Wrap `function(y_true, y_pred, sample_weight=...)`.
+
+    Its attribute `greater_is_better` gives the direction; scikit-learn's endings `_score`,
+    `_loss`, `_error` and `_deviance` do too. Its attribute `reads` is "decisions" (the default),
+    "probabilities" or "ranking". Classes arrive as indices, in the order of `labels.classes`.
+    """
+    if not callable(function):
+        raise StackyardError(f"The metric '{name}' is not a function.")
+    own_name = getattr(function, "__qualname__", type(function).__qualname__)
+    name = name or f"{function.__module__}:{own_name}"
+    reads = _what_it_reads(function, task, name)
+    call = _UserFunction(function, name, reads)
+    return Metric(name, _direction(function, name), reads, frozenset({task}), call)
+
+
+def _direction(function: Callable[..., float], name: str) -> bool:
+    if (stated := getattr(function, "greater_is_better", None)) is not None:
+        return bool(stated)
+    if name.endswith(("score", "loss", "error", "deviance")):
+        return name.endswith("score")
+    raise StackyardError(
+        f"The metric '{name}' does not say which way is better. After its definition, write "
+        f"{name.rpartition(':')[2]}.greater_is_better = True (or False)."
+    )
+
+
+def _what_it_reads(function: Callable[..., float], task: Task, name: str) -> Reads:
+    if task is Task.REGRESSION:
+        return Reads.VALUES
+    choices = {reads.name.lower(): reads for reads in Reads if reads is not Reads.VALUES}
+    # scikit-learn's own metrics say it by the name of their second argument.
+    by_argument = {"y_score": "ranking", "y_proba": "probabilities", "y_prob": "probabilities"}
+    implied = [by_argument[word] for word in signature(function).parameters if word in by_argument]
+    stated = str(getattr(function, "reads", implied[0] if implied else "decisions"))
+    if stated not in choices:
+        raise StackyardError(f"The metric '{name}' reads '{stated}'. {suggestion(stated, choices)}")
+    return choices[stated]
+
+
+@dataclass(frozen=True)
+class _UserFunction:
+    function: Callable[..., float]
+    name: str
+    reads: Reads
+
+    def __call__(self, labels: Labels, values: NDArray[Any]) -> float:
+        if self.reads is not Reads.DECISIONS and labels.task in (Task.BINARY, Task.REGRESSION):
+            values = values[:, 0]
+        if labels.weight is not None and not self._takes_weights():
+            raise StackyardError(
+                f"The rows have weights, but the metric '{self.name}' takes none. "
+                "Give it a sample_weight argument."
+            )
+        weights = {} if labels.weight is None else {"sample_weight": labels.weight}
+        try:
+            return float(self.function(labels.y, values, **weights))
+        except Exception as error:
+            raise StackyardError(
+                f"The metric '{self.name}' failed: {type(error).__name__}: {error}"
+            ) from error
+
+    def _takes_weights(self) -> bool:
+        return any(
+            parameter.name == "sample_weight" or parameter.kind is Parameter.VAR_KEYWORD
+            for parameter in signature(self.function).parameters.values()
+        )

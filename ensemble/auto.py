@@ -1,0 +1,123 @@
+"""Choose a method, and what follows it, by its score on rows that did not fit it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..model.blend import Blend
+from ..model.blend_combiners import Array
+from ..problem.labels import Labels, Prediction, Task
+from ..problem.metrics import METRICS, Metric, Reads
+from . import averaging
+from .finishing import calibrated, thresholded
+from .linear_stack import linear_stack
+from .pool import Fit, Pool, Tried
+from .recipe import Recipe
+from .splitting import deal, make_folds
+
+# The simplest option within this many standard errors of the leader wins.
+_NOISE_ALLOWED = 0.25
+_NOISE_BLOCKS = 10
+_SMALL_TABLE_CELLS = 5000
+
+
+def _search_metric(pool: Pool) -> Metric:
+    """The user's metric where it is smooth and fast; else the nearest one that is."""
+    name = pool.metric.name
+    if pool.task is Task.REGRESSION:
+        return METRICS.get(name, METRICS["rmse"])
+    if pool.metric.reads is Reads.RANKING and pool.task is not Task.MULTICLASS:
+        return METRICS["roc_auc"]
+    return METRICS["brier" if name == "brier" else "log_loss"]
+
+
+def _greedy(pool: Pool, recipe: Recipe) -> Fit:
+    metric = _search_metric(pool)
+    fit = averaging.greedy(replace(pool, metric=metric), Recipe("greedy", recipe.seed))
+    return fit if metric is pool.metric else Fit(fit.blend)
+
+
+# Simplest first.
+_OPTIONS: dict[str, Callable[[Pool, Recipe], Fit]] = {
+    "best": averaging.best,
+    "mean": averaging.mean,
+    "greedy": _greedy,
+    "stack": lambda pool, _: linear_stack(pool),
+}
+
+
+def _variants(method: str, pool: Pool, recipe: Recipe) -> list[Fit]:
+    """The method alone, and with the finishing step that its metric could gain from."""
+    fit = _OPTIONS[method](pool, replace(recipe, method=method))
+    reads = pool.metric.reads
+    if reads is Reads.PROBABILITIES and recipe.calibrate is None and method != "stack":
+        return [fit, replace(fit, blend=calibrated(fit.blend, pool))]
+    if reads is Reads.DECISIONS and recipe.threshold is None:
+        return [fit, replace(fit, blend=thresholded(fit.blend, pool))]
+    return [fit]
+
+
+def auto(pool: Pool, recipe: Recipe) -> Fit:
+    methods = list(_OPTIONS) if len(pool) > 1 else ["best"]
+    small = pool.scores[0].size < _SMALL_TABLE_CELLS
+    folds = make_folds(pool.labels, 5 if small else 2, recipe.seed)
+    splits = [split for split in folds.splits if len(split.train)]
+    if not splits:
+        return averaging.best(pool, replace(recipe, method="best"))
+    parts: dict[str, list[Prediction]] = {}
+    for split in splits:
+        train, valid = pool.take(split.train), pool.take(split.valid)
+        blends: list[Blend] = [fit.blend for m in methods for fit in _variants(m, train, recipe)]
+        for blend in blends:
+            parts.setdefault(blend.description, []).append(valid.predict(blend))
+    labels = pool.labels.take(np.concatenate([split.valid for split in splits]))
+    fold = np.repeat(np.arange(len(splits)), [len(split.valid) for split in splits])
+    options = list(parts)
+    predictions = [joined(parts[option]) for option in options]
+    scores, chosen = _judge(pool.metric, labels, fold, predictions, recipe.seed)
+    fits = _variants(options[chosen].partition(" ")[0], pool, recipe)
+    fit = next(fit for fit in fits if fit.blend.description == options[chosen])
+    tried = [
+        Tried(option, float(score), option == options[chosen])
+        for option, score in zip(options, scores, strict=True)
+    ]
+    return replace(fit, tried=tuple(tried))
+
+
+def joined(parts: list[Prediction]) -> Prediction:
+    scores = np.concatenate([part.scores for part in parts])
+    return Prediction(scores, np.concatenate([part.decisions for part in parts]))
+
+
+def _judge(
+    metric: Metric, labels: Labels, fold: Array, predictions: list[Prediction], seed: int
+) -> tuple[Array, int]:
+    """Each option's score, and the first option that is within noise of the best."""
+    by_fold = _scores_by_block(metric, labels, fold, predictions)
+    if not len(by_fold):
+        return np.full(len(predictions), np.nan), 0
+    scores = by_fold.mean(axis=0)
+    losses = metric.loss(1.0) * scores
+    leader = int(losses.argmin())
+    # Blocks stay inside a fold, since scales differ from one fitted blend to the next.
+    per_fold = max(_NOISE_BLOCKS // len(by_fold), 2)
+    blocks = fold * (per_fold + 1) + deal(labels, per_fold, seed + 1)
+    by_block = _scores_by_block(metric, labels, blocks, predictions)
+    if len(by_block) < 2:
+        return scores, leader
+    noise = (by_block - by_block[:, [leader]]).std(axis=0, ddof=1) / np.sqrt(len(by_block))
+    return scores, int(np.argmax(losses <= losses[leader] + _NOISE_ALLOWED * noise))
+
+
+def _scores_by_block(
+    metric: Metric, labels: Labels, blocks: Array, predictions: list[Prediction]
+) -> Array:
+    """Blocks by options, without the blocks on which the metric is undefined."""
+    table = []
+    for block in np.unique(blocks):
+        rows = np.flatnonzero(blocks == block)
+        part = labels.take(rows)
+        table.append([metric.score(part, p.scores[rows], p.decisions[rows]) for p in predictions])
+    scores = np.array(table)
+    return scores[np.isfinite(scores).all(axis=1)]

@@ -1,0 +1,85 @@
+"""Each family's best model and each method, side by side on the same rows."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from threadpoolctl import threadpool_limits
+
+from ..problem.features import Features
+from ..problem.folds import Folds
+from ..problem.labels import Labels, Prediction
+from ..problem.metrics import Metric
+from .bootstrap import Interval
+from .candidates import Candidate
+from .evaluation import evaluate, held_out_prediction
+from .fitting import Fitter
+from .methods import METHODS, unsuitable
+from .recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`kind` is "model" or "method". `gain` is over the best single model; positive is better."""
+
+    name: str
+    kind: str
+    score: float
+    interval: Interval
+    fold_mean: float
+    fold_std: float
+    gain: float
+    gain_interval: Interval
+    members: int
+    seconds: float
+
+
+def compare(
+    recipe: Recipe,
+    candidates: Sequence[Candidate],
+    labels: Labels,
+    metric: Metric,
+    folds: Folds,
+    features: Features | None = None,
+) -> list[Comparison]:
+    """Cross-fit every method that suits the task, with the options of `recipe`. Best first."""
+    fitter = Fitter(candidates, labels, metric, folds, features)
+    single = Recipe("best", recipe.seed, max_latency_ms=recipe.max_latency_ms)
+    entries = [("best", "method", fitter, single)]
+    for name in METHODS:
+        weights = recipe.weights if name == recipe.method else None
+        variant = replace(recipe, method=name, weights=weights)
+        if name != "best" and not unsuitable(variant, labels.task, metric):
+            entries.append((name, "method", fitter, variant))
+    for family in dict.fromkeys(candidate.family for candidate in candidates):
+        own = [candidate for candidate in candidates if candidate.family == family]
+        if any(fitter.library.readable(candidate.key) for candidate in own):
+            alone = Fitter(own, labels, metric, folds)
+            entries.append((family, "model", alone, Recipe("best", recipe.seed)))
+    with threadpool_limits(1, user_api="blas"):
+        runs = [_run(own_fitter, own_recipe) for _, _, own_fitter, own_recipe in entries]
+        contrasts = evaluate(fitter, [prediction for prediction, _, _ in runs], recipe.seed)
+    rows = [
+        Comparison(
+            name=name,
+            kind=kind,
+            score=contrast.evaluation.score,
+            interval=contrast.evaluation.interval,
+            fold_mean=contrast.evaluation.fold_mean,
+            fold_std=contrast.evaluation.fold_std,
+            gain=contrast.gain,
+            gain_interval=contrast.gain_interval,
+            members=members,
+            seconds=seconds,
+        )
+        for (name, kind, _, _), (_, members, seconds), contrast in zip(
+            entries, runs, contrasts, strict=True
+        )
+    ]
+    return sorted(rows, key=lambda row: -row.gain)
+
+
+def _run(fitter: Fitter, recipe: Recipe) -> tuple[Prediction, int, float]:
+    started = time.perf_counter()
+    members = len(fitter.fit(recipe).blend.members)
+    return held_out_prediction(fitter, recipe), members, time.perf_counter() - started
