@@ -1,0 +1,68 @@
+"""What the gradient boosting libraries have in common."""
+
+from collections.abc import Collection
+
+from ..problem.problem import Problem
+from .base import GrowingLearner, number
+from .config import Config
+from .fitting import Schedule
+from .shape import Shape
+from .space import Params, Value
+
+EARLY_STOPPING = "early_stopping"
+
+_MOST_ROUNDS = 5000
+_USUAL_DISTANCE = 18  # Learning rate times rounds, by which most tables have been learnt.
+_FASTEST_RATE = 0.3
+
+
+class Booster(GrowingLearner):
+    """With `early_stopping` and no `n_estimators`, the folds choose the number of rounds."""
+
+    cost_exponent = 1.0
+    default_rounds = 100
+    default_rate = 0.1
+    rounds_aliases: tuple[str, ...] = ("n_estimators",)
+    extra_parameters: tuple[str, ...] = ()
+
+    def schedule(self, params: Params) -> Schedule:
+        for name in self.rounds_aliases:
+            if params.get(name) is not None:
+                return Schedule(int(number(params, name, self.default_rounds)))
+        if not params.get(EARLY_STOPPING):
+            return Schedule(self.default_rounds)
+        return Schedule(_MOST_ROUNDS, patience=round(min(10 + 1 / self._rate(params), 150)))
+
+    def hurried(self, params: Params, rounds: int) -> Params:
+        rate = float(f"{min(_USUAL_DISTANCE / rounds, _FASTEST_RATE):.2g}")
+        if self.schedule(params).patience is None or rate <= 1.2 * self._rate(params):
+            return params
+        return {**params, "learning_rate": rate}
+
+    def expected_rounds(self, shape: Shape, params: Params) -> float:
+        schedule = self.schedule(params)
+        if schedule.patience is None:
+            return schedule.rounds
+        distance = _USUAL_DISTANCE * min(max(shape.rows / 15_000, 0.1), 10) ** 0.3
+        return min(distance / self._rate(params) + schedule.patience, schedule.rounds)
+
+    def parameter_names(self, problem: Problem) -> Collection[str]:
+        return {*super().parameter_names(problem), *self.extra_parameters, EARLY_STOPPING}
+
+    def settled_params(self, config: Config) -> Params:
+        rounds = config.rounds or self.schedule(config.params).rounds
+        return {**self.library_params(config.params), self.rounds_parameter: rounds}
+
+    def library_params(self, params: Params) -> dict[str, Value]:
+        """The parameters without those that set the number of rounds."""
+        ours = (EARLY_STOPPING, *self.rounds_aliases)
+        return {name: value for name, value in params.items() if name not in ours}
+
+    def _rate(self, params: Params) -> float:
+        return max(number(params, "learning_rate", self.default_rate), 1e-6)
+
+
+def starting_rate(shape: Shape) -> float:
+    """A learning rate at which a booster finishes in a few seconds."""
+    work = shape.rows * shape.fits * shape.outputs * (shape.columns + shape.tokens + 10)
+    return round(min(max(0.04 * (work / 1e6) ** 0.35, 0.03), 0.15), 3)

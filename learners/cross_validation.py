@@ -1,0 +1,140 @@
+"""The one cross-validation loop, for trials and for retraining."""
+
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib import import_module
+
+import numpy as np
+
+from ..problem.errors import StackyardError
+from ..problem.labels import Scores
+from ..problem.problem import Problem
+from .base import DirectLearner, GrowingLearner, Learner
+from .catalogue import get_learner
+from .clock import Clock, OutOfTime
+from .config import Config, Limits
+from .fitting import Schedule
+from .growing import grow_folds
+from .member import FoldModel, Member
+from .pacing import paced
+from .threads import limited_threads
+from .trial import Trial, counted_features
+
+__all__ = ["CVResult", "OutOfTime", "cross_validate"]
+
+
+@dataclass(frozen=True, eq=False)
+class CVResult:
+    """`config` is as really used: running it again with no deadline gives the same `oof`."""
+
+    config: Config
+    oof: Scores
+    fold_scores: tuple[float, ...]
+    score: float
+    fit_seconds: float
+    predict_seconds: float
+    latency_ms: float
+    member: Member
+
+
+def cross_validate(
+    problem: Problem,
+    config: Config,
+    limits: Limits = Limits(),  # noqa: B008 (frozen)
+    on_fold: Callable[[int, float], None] | None = None,
+    learner: Learner | None = None,
+) -> CVResult:
+    """Fit `config` on every split, cut short if the deadline demands it.
+
+    `on_fold(index, score)` may raise to prune. While a stopping round is still being chosen, its
+    score is at the best round of the folds so far, and may differ a little from the final one.
+    """
+    began = time.perf_counter()
+    learner = learner or get_learner(config.learner)
+    if reason := learner.unsuitable(problem):
+        raise StackyardError(f"{learner.name} does not suit this table: {reason}.")
+    rows = config.rows
+    if learner.most_rows and len(problem.folds.training) > learner.most_rows:
+        rows = min(rows or learner.most_rows, learner.most_rows)
+    config = replace(config, view=learner.view_of(problem, config), rows=rows)
+    # Scoring comes after the last fit, and has to end by the deadline too.
+    clock = Clock(limits.deadline).earlier(3e-7 * len(problem.labels) * problem.labels.n_outputs)
+    if clock.left <= 0:
+        raise OutOfTime(learner.estimate_seconds(problem, config))
+    for module in learner.imports:
+        import_module(module)
+
+    def report(index: int, scores: Scores) -> None:
+        if on_fold is not None:
+            on_fold(index, _fold_score(problem, index, scores))
+
+    with warnings.catch_warnings(action="ignore"), limited_threads(limits.threads):
+        trial = Trial(problem, counted_features(problem, clock), learner, config, limits.threads)
+        trial = replace(trial, config=(config := paced(trial, clock, limits.adapt)))
+        if isinstance(learner, GrowingLearner):
+            schedule = Schedule(config.rounds) if config.rounds else learner.schedule(config.params)
+            # The rest is for turning the grown models into plain data.
+            rounds, scores, models = grow_folds(trial, schedule, clock.share(0.94), report)
+            config, predicting = replace(config, rounds=rounds), 0.0
+        else:
+            scores, models, predicting = _fit_folds(trial, clock, report)
+        fitted = time.perf_counter()
+        member = Member(learner.name, learner.libraries, tuple(models))
+        oof, scored = _assemble(problem, scores), problem.folds.scored
+        if not np.isfinite(oof[scored]).all():
+            raise StackyardError(f"{learner.name} predicted NaN or infinity with {config.point}.")
+        fold_scores = tuple(_fold_score(problem, *fold) for fold in enumerate(scores))
+        score = problem.metric.score(problem.labels.take(scored), oof[scored])
+        latency = _latency_ms(problem, member)
+    predict_seconds = predicting + time.perf_counter() - fitted
+    fit_seconds = fitted - began - predicting
+    return CVResult(config, oof, fold_scores, score, fit_seconds, predict_seconds, latency, member)
+
+
+def _fit_folds(
+    trial: Trial, clock: Clock, report: Callable[[int, Scores], None]
+) -> tuple[list[Scores], list[FoldModel], float]:
+    """Each split's validation predictions, the models to serve, and the time spent predicting."""
+    assert isinstance(trial.learner, DirectLearner)
+    scores, models, predicting = [], [], 0.0
+    sizes, pace = trial.sizes, float("inf")
+    for index, split in enumerate(trial.splits):
+        began = time.perf_counter()
+        mould, jobs, valid = trial.prepare(index)
+        models.append(mould.fill([trial.learner.fit(job) for job in jobs]))
+        if len(split.valid):
+            fitted = time.perf_counter()
+            scores.append(models[-1].predict_matrix(valid))
+            predicting += time.perf_counter() - fitted
+            report(index, scores[-1])
+        # The fastest fold sets the pace, since the first one also warms the libraries up.
+        pace = min(pace, (time.perf_counter() - began) / sizes[index])
+        if (rest := pace * sum(sizes[index + 1 :])) and rest > clock.left + 0.2:
+            raise OutOfTime(pace * sum(sizes))
+    return scores, models[-1:] if trial.problem.folds.forward else models, predicting
+
+
+def _fold_score(problem: Problem, index: int, scores: Scores) -> float:
+    return problem.metric.score(problem.labels.take(problem.folds.splits[index].valid), scores)
+
+
+def _assemble(problem: Problem, scores: list[Scores]) -> Scores:
+    total = np.zeros((len(problem.labels), problem.labels.n_outputs))
+    times = np.zeros((len(problem.labels), 1))
+    for split, part in zip(problem.folds.splits, scores, strict=True):
+        total[split.valid] += part
+        times[split.valid] += 1
+    return (total / np.where(times > 0, times, np.nan)).astype(np.float32)
+
+
+def _latency_ms(problem: Problem, member: Member) -> float:
+    """Timed on one fold model, since the others are alike and waking each one takes time."""
+    row, one = problem.features.take(problem.folds.scored[:1]), replace(member, models=member.models[:1])
+    times = []
+    for _ in range(3):
+        began = time.perf_counter()
+        one.predict(row)
+        times.append(time.perf_counter() - began)
+    return 1000 * min(times) * len(member.models)

@@ -1,0 +1,176 @@
+"""LightGBM."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..problem.labels import Scores, Task
+from ..problem.problem import Problem
+from .base import Start, number
+from .boosting import EARLY_STOPPING, Booster, starting_rate
+from .fitting import Growth, Job, Predictor
+from .matrices import Matrix, is_dense, size_in_bytes
+from .shape import Shape, shape_of
+from .space import Choice, Float, Int, Params, Space, Value
+
+_OBJECTIVES = {Task.BINARY: "binary", Task.MULTICLASS: "multiclass", Task.REGRESSION: "regression"}
+_BINNING = ("max_bin", "min_data_in_bin", "subsample_for_bin", "linear_tree", "zero_as_missing")
+_THREADED_ROWS = 256
+
+
+class LightGBM(Booster):
+    name = "lightgbm"
+    views = ("raw", "encoded", "targets", "pair_targets", "ratios")
+    libraries = imports = ("lightgbm",)
+    vocabulary = 10_000
+    extra_parameters = (
+        *_BINNING,
+        *("extra_trees", "path_smooth", "feature_fraction_bynode", "max_delta_step", "alpha"),
+        *("cat_smooth", "cat_l2", "min_data_per_group", "max_cat_to_onehot", "max_cat_threshold"),
+        *("scale_pos_weight", "is_unbalance", "tweedie_variance_power", "data_sample_strategy"),
+    )
+
+    def dimensions(self, problem: Problem) -> Space:
+        rate = starting_rate(shape_of(problem))
+        space: dict[str, Float | Int | Choice] = {
+            "learning_rate": Float(rate / 3, rate * 2, log=True),
+            "num_leaves": Int(3, 255, log=True),
+            "min_child_samples": Int(2, 100, log=True),
+            "colsample_bytree": Float(0.15, 1.0),
+            "subsample": Float(0.6, 1.0),
+            "subsample_freq": Choice((1,)),
+            "reg_lambda": Float(0.01, 30.0, log=True),
+            "extra_trees": Choice((False, True)),
+            EARLY_STOPPING: Choice((True,)),
+        }
+        if problem.metric.name == "mae":
+            space["objective"] = Choice(("l1", "l2"))
+        return space
+
+    def portfolio(self, problem: Problem) -> Iterable[Start]:
+        shape = shape_of(problem)
+        rate = starting_rate(shape)
+        leaves = int(np.clip(shape.rows**0.5 / 4, 8, 127))
+        usual: Params = {
+            "learning_rate": rate,
+            "num_leaves": leaves,
+            "min_child_samples": 10 if shape.rows < 5000 else 20,
+            "colsample_bytree": 0.6,
+            "subsample": 0.85,
+            "reg_lambda": 1.0,
+        }
+        random: Params = {**usual, "extra_trees": True, "min_child_samples": 5}
+        deep: Params = {**random, "num_leaves": min(3 * leaves, 255), "colsample_bytree": 0.8}
+        encoded = "encoded" if shape.offers("encoded") else "raw"
+        if shape.text:
+            yield Start({**usual, "view": "encoded"}, 6 if shape.columns == 0 else 1)
+            yield Start({**usual, "colsample_bytree": 0.15, "min_child_samples": 5}, 14)
+        else:
+            yield Start({**usual, "learning_rate": 1.5 * rate}, 1)
+        yield Start({**random, "view": "pair_targets", "colsample_bytree": 0.3}, 7)
+        yield Start({**deep, "view": encoded}, 10)
+        yield Start({**usual, "view": "targets", "num_leaves": max(leaves // 4, 4), "colsample_bytree": 0.4}, 12)
+        yield Start({**usual, "view": "ratios", "colsample_bytree": 0.25}, 14)
+        yield Start({**usual, "view": encoded, "num_leaves": max(leaves // 5, 3), "colsample_bytree": 0.4}, 20)
+        slow: Params = {"learning_rate": rate / 2, "colsample_bytree": 0.4, "view": encoded}
+        yield Start({**deep, **slow, "extra_trees": False, "reg_lambda": 5.0}, 24)
+
+    def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
+        width = (shape.width(view) + 3 * shape.tokens * (view == "raw")) * number(params, "colsample_bytree", 1)
+        leaves = min(number(params, "num_leaves", 31), shape.rows / 20 + 2)
+        scanned = width + 3000 * (shape.sparse and view == "raw")
+        tree = 5e-5 + shape.rows * (width + 14) * 2.6e-9 + leaves * (scanned + 6) * 1.6e-6
+        return self.expected_rounds(shape, params) * shape.outputs * tree
+
+    def estimator(self, task: Task, params: Params, seed: int) -> Any:
+        from lightgbm import LGBMClassifier, LGBMRegressor
+
+        kind: Any = LGBMRegressor if task is Task.REGRESSION else LGBMClassifier
+        return kind(**{"random_state": seed, "verbose": -1, **params})
+
+    def begin(self, job: Job) -> Growth:
+        return _Growth(job, self.library_params(job.params))
+
+
+class _Growth(Growth):
+    def __init__(self, job: Job, given: dict[str, Value]) -> None:
+        import lightgbm
+
+        labels, class_weight = job.labels, given.pop("class_weight", None)
+        given.pop("importance_type", None)
+        params = {
+            "objective": _OBJECTIVES[labels.task],
+            "num_class": labels.n_outputs,
+            "random_state": job.seed,
+            **{name: value for name, value in given.items() if value is not None},
+            "num_threads": job.threads,
+            "metric": "None",
+            "verbosity": -1,
+            "deterministic": True,
+            # Left to itself, LightGBM chooses a layout by timing both.
+            "force_col_wise": True,
+        }
+        binning = {name: params[name] for name in _BINNING if name in params}
+
+        def bin_data() -> tuple[Any, Any]:
+            weight = labels.weight
+            if class_weight is not None:
+                from sklearn.utils.class_weight import compute_sample_weight
+
+                weight = compute_sample_weight(class_weight, labels.y) * (1 if weight is None else weight)
+            # Without the filter, the bins do not depend on the tuned parameters and can be reused.
+            shared = {**binning, "feature_pre_filter": False, "verbosity": -1, "num_threads": job.threads}
+            train = lightgbm.Dataset(
+                job.X, labels.y, weight=weight, categorical_feature=list(job.categorical), params=shared
+            )
+            valid = train.create_valid(job.valid, np.zeros(job.valid.shape[0]), params=shared)
+            return train.construct(), valid.construct()
+
+        size = 2 * job.X.size if is_dense(job.X) else size_in_bytes(job.X)
+        key = ("lightgbm", job.key, class_weight, *binning.items())
+        train, valid = job.cache.get(key, bin_data, lambda _: size + 20 * len(labels))
+        self._booster = lightgbm.Booster(params, train).add_valid(valid, "valid")
+        self._rows = job.valid.shape[0]
+        self._rounds = 0
+        self._kept: dict[int, int] = {}
+
+    def step(self) -> bool:
+        self._booster.update()
+        self._rounds += 1
+        return True
+
+    def checkpoint(self) -> Scores:
+        seen = []
+
+        def keep(predictions: Any, data: Any) -> tuple[str, float, bool]:
+            seen.append(predictions.astype(np.float32).reshape(self._rows, -1))
+            return "", 0.0, False
+
+        # LightGBM keeps these predictions up to date, and shows them only to a metric.
+        self._booster.eval_valid(keep)
+        # A round that finds no split adds no tree.
+        self._kept[self._rounds] = self._booster.current_iteration()
+        scores: Scores = seen[0]
+        return scores
+
+    def predictor(self, rounds: int) -> Predictor:
+        return LightGBMModel(self._booster.model_to_string(self._kept[rounds]).encode())
+
+
+@dataclass(frozen=True, eq=False)
+class LightGBMModel(Predictor):
+    text: bytes
+
+    @cached_property
+    def _booster(self) -> Any:
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self.text.decode())
+
+    def predict(self, X: Matrix) -> Scores:
+        threads = 1 if X.shape[0] < _THREADED_ROWS else 0
+        scores = self._booster.predict(X, num_threads=threads)
+        return np.asarray(scores, dtype=np.float32).reshape(X.shape[0], -1)

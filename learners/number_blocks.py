@@ -1,0 +1,203 @@
+"""Blocks made from numeric columns."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+
+from ..problem.features import Features
+from ..problem.labels import Labels
+from .block import MOST_CELLS, Block
+from .matrices import Floats, Indices, Matrix, side_by_side
+from .relevance import relevance
+
+NARROW = 256
+"""A sparse matrix with no more columns than this is treated as plain numbers."""
+
+_SAMPLE = 50_000
+_LARGEST = 1e30  # Safe in float32, which several libraries convert to.
+_MOST_BINS = 16
+_MOST_RAMPS = 400
+_MOST_RATIO_COLUMNS = 8
+
+
+def numbers_of(features: Features) -> Floats:
+    if features.sparse is None or features.sparse.shape[1] > NARROW:
+        return features.numbers
+    return np.concatenate([features.numbers, features.sparse.toarray()], axis=1)
+
+
+def count_numbers(features: Features) -> int:
+    width = 0 if features.sparse is None else features.sparse.shape[1]
+    return int(features.numbers.shape[1] + (width if width <= NARROW else 0))
+
+
+def has_wide_matrix(features: Features) -> bool:
+    return features.sparse is not None and features.sparse.shape[1] > NARROW
+
+
+def _bounded(features: Features) -> Floats:
+    return np.maximum(np.minimum(numbers_of(features), _LARGEST), -_LARGEST)
+
+
+def _sample(features: Features) -> Floats:
+    return _bounded(features.take(np.arange(0, len(features), -(-len(features) // _SAMPLE))))
+
+
+def _filled(numbers: Floats, fill: Floats) -> Floats:
+    return np.where(np.isnan(numbers), fill, numbers)
+
+
+def _medians(numbers: Floats) -> Floats:
+    known = (column[~np.isnan(column)] for column in numbers.T)
+    return np.array([np.median(column) if len(column) else 0.0 for column in known])
+
+
+def _spread(numbers: Floats) -> Floats:
+    spread = numbers.std(axis=0)
+    return np.where(spread > 1e-12 * np.abs(numbers.mean(axis=0)), spread, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Plain(Block):
+    """The numbers as they are, then category codes. Missing and unseen values are NaN."""
+
+    def apply(self, features: Features) -> Matrix:
+        codes = features.categories
+        if not codes.shape[1]:
+            return _bounded(features)
+        return side_by_side([_bounded(features), np.where(codes < 0, np.nan, codes)])
+
+
+@dataclass(frozen=True, eq=False)
+class WideMatrix(Block):
+    """The user's own sparse matrix, as it is."""
+
+    def apply(self, features: Features) -> Matrix:
+        assert features.sparse is not None
+        return features.sparse.astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Standard(Block):
+    """Medians for gaps and a flag for each column that had any, then zero mean, unit variance."""
+
+    medians: Floats
+    flagged: Indices
+    mean: Floats
+    spread: Floats
+
+    @classmethod
+    def fit(cls, features: Features, labels: Labels) -> Self:
+        numbers = _bounded(features)
+        medians, flagged = _medians(numbers), np.flatnonzero(np.isnan(numbers).any(axis=0))
+        columns = side_by_side([_filled(numbers, medians), np.isnan(numbers[:, flagged])])
+        return cls(medians, flagged, columns.mean(axis=0), _spread(columns))
+
+    def apply(self, features: Features) -> Matrix:
+        numbers = _bounded(features)
+        columns = side_by_side([_filled(numbers, self.medians), np.isnan(numbers[:, self.flagged])])
+        columns -= self.mean
+        columns /= self.spread
+        return np.clip(columns, -1e6, 1e6, out=columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Robust(Block):
+    """Like `Standard`, with long tails drawn in so that outliers do not set the scale."""
+
+    medians: Floats
+    flagged: Indices
+    unit: Floats
+    mean: Floats
+    spread: Floats
+
+    @classmethod
+    def fit(cls, features: Features, labels: Labels) -> Self:
+        numbers = _sample(features)
+        medians, flagged = _medians(numbers), np.flatnonzero(np.isnan(numbers).any(axis=0))
+        centred = _filled(numbers, medians) - medians
+        away = np.where(centred == 0, np.nan, np.abs(centred))
+        unit = _medians(away) * np.maximum(2 * (centred != 0).mean(axis=0), 0.2)
+        unit[unit == 0] = 1.0
+        drawn_in = np.arcsinh(centred / unit)
+        mean, spread = drawn_in.mean(axis=0), _spread(drawn_in)
+        return cls(medians, flagged, unit, mean.astype(np.float32), spread.astype(np.float32))
+
+    def apply(self, features: Features) -> Matrix:
+        numbers = _bounded(features)
+        centred = (_filled(numbers, self.medians) - self.medians) / self.unit
+        scaled = np.arcsinh(np.clip(centred, -_LARGEST, _LARGEST).astype(np.float32))
+        scaled = np.clip((scaled - self.mean) / self.spread, -6, 6)
+        return side_by_side([scaled, np.isnan(numbers[:, self.flagged]).astype(np.float32)])
+
+
+@dataclass(frozen=True, eq=False)
+class Ramps(Block):
+    """Piecewise-linear bins: each output rises from 0 to 1 between two quantiles of a column."""
+
+    columns: Indices
+    low: Floats
+    width: Floats
+    medians: Floats
+    offset: Floats
+
+    @classmethod
+    def fit(cls, features: Features, labels: Labels, centred: bool = True) -> Self:
+        numbers = _sample(features)
+        medians = _medians(numbers)
+        numbers = _filled(numbers, medians)
+        room = min(_MOST_RAMPS, MOST_CELLS // len(features)) // max(numbers.shape[1], 1)
+        bins = max(min(_MOST_BINS, room, int(len(features) ** 0.5) // 4), 1)
+        edges = [_edges(column, bins) for column in numbers.T]
+        columns = np.repeat(np.arange(len(edges)), np.array([len(e) - 1 for e in edges], np.intp))
+        low = np.concatenate([np.empty(0), *(e[:-1] for e in edges)])
+        width = np.concatenate([np.empty(0), *map(np.diff, edges)])
+        ramps = np.clip((numbers[:2000, columns] - low) / width, 0, 1)
+        return cls(columns, low, width, medians, (ramps.mean(axis=0) * centred).astype(np.float32))
+
+    def apply(self, features: Features) -> Matrix:
+        ramps = _filled(_bounded(features), self.medians).take(self.columns, axis=1)
+        ramps -= self.low
+        ramps /= self.width
+        return np.clip(ramps, 0, 1, out=ramps).astype(np.float32) - self.offset
+
+
+def _edges(column: Floats, bins: int) -> Floats:
+    ordered = np.sort(column)
+    places = np.linspace(0, 1, bins + 1)
+    edges = np.unique(ordered[(places * (len(ordered) - 1)).astype(np.intp)])
+    if len(edges) <= bins // 2:
+        # Mostly one value: spend the bins on the others.
+        distinct = np.unique(ordered)
+        edges = np.unique(distinct[(places * (len(distinct) - 1)).astype(np.intp)])
+    return edges
+
+
+@dataclass(frozen=True, eq=False)
+class Ratios(Block):
+    """Ratios, products and differences of the most telling columns, which trees cannot form."""
+
+    left: Indices
+    right: Indices
+
+    @classmethod
+    def fit(cls, features: Features, labels: Labels) -> Self:
+        rows = np.arange(0, len(features), -(-len(features) // _SAMPLE))
+        numbers, sampled = numbers_of(features.take(rows)), labels.take(rows)
+        worth = {}
+        for index, column in enumerate(numbers.T):
+            if len(edges := _edges(np.nan_to_num(column), _MOST_BINS)) > 2:
+                worth[index] = relevance(np.searchsorted(edges, column), sampled)
+        best = sorted(worth, key=lambda index: -worth[index])[:_MOST_RATIO_COLUMNS]
+        pairs = list(combinations(best, 2))[: MOST_CELLS // (6 * len(features))]
+        left, right = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        return cls(left, right)
+
+    def apply(self, features: Features) -> Matrix:
+        numbers = _bounded(features)
+        left, right = numbers[:, self.left], numbers[:, self.right]
+        with np.errstate(over="ignore"):
+            ratios = left / np.where(right == 0, np.nan, right)
+        return np.clip(np.hstack([ratios, left * right, left - right]), -_LARGEST, _LARGEST)

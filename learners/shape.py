@@ -1,0 +1,96 @@
+"""The sizes of a problem that portfolios, spaces and cost estimates depend on."""
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from ..problem.problem import Problem
+from .block import MOST_CELLS
+from .category_blocks import DENSE_LEVELS, coded_columns
+from .number_blocks import count_numbers, has_wide_matrix
+from .tokens import MOST_CHARACTERS
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`rows` train one fit, on average. `tokens` is a row's entries from text or a wide matrix."""
+
+    rows: int
+    fits: int
+    outputs: int
+    numbers: int
+    categories: int
+    levels: int
+    coded: int
+    tokens: int
+    text: bool
+    wide: bool
+
+    @property
+    def columns(self) -> int:
+        return self.numbers + self.categories
+
+    @property
+    def discrete(self) -> int:
+        return self.categories + self.coded
+
+    @property
+    def sparse(self) -> bool:
+        return self.text or self.wide
+
+    def offers(self, view: str) -> bool:
+        """Whether the view adds something, on this table, to a simpler one."""
+        needs = {
+            "encoded": self.categories > 0 or self.text,
+            "targets": self.coded > 0,
+            "bin_targets": self.coded > 0,
+            "pair_targets": self.discrete >= 2,
+            "pairs": self.discrete >= 2,
+            "ratios": self.numbers >= 2,
+            "bins": self.numbers > 0,
+            "robust": self.columns > 0,
+        }
+        return needs.get(view, True)
+
+    def width(self, view: str) -> int:
+        """Roughly how many entries a row has in the view, apart from `tokens`."""
+        encoded = min(self.outputs, 8) + 1
+        pairs = self.discrete + min(self.discrete * (self.discrete - 1) // 2, 66)
+        ramps = min(12 * self.numbers, 400, MOST_CELLS // self.rows)
+        scaled = self.numbers + min(self.levels, DENSE_LEVELS)
+        widths = {
+            "raw": self.columns,
+            "encoded": self.columns + self.categories * encoded,
+            "targets": self.columns + min(self.discrete * encoded, 160),
+            "pair_targets": self.columns + min(pairs * encoded, 160),
+            "ratios": self.columns + min(3 * self.numbers * (self.numbers - 1) // 2, 84),
+            "bins": scaled + ramps,
+            "bin_targets": scaled + ramps + min(self.discrete * encoded, 160),
+            "pairs": self.numbers + ramps + pairs,
+            "counts": ramps + self.categories,
+        }
+        return max(widths.get(view, scaled) + self.text * min(self.outputs, 32), 1)
+
+
+_shapes: WeakKeyDictionary[Problem, Shape] = WeakKeyDictionary()
+
+
+def shape_of(problem: Problem) -> Shape:
+    if problem not in _shapes:
+        features, splits = problem.features, problem.folds.splits
+        sample = features.texts[:: -(-len(features) // 500)]
+        letters = sum(min(len(text), MOST_CHARACTERS) for text in sample.flat) / len(sample)
+        wide = has_wide_matrix(features)
+        stored = features.sparse.nnz / len(features) if wide and features.sparse is not None else 0
+        _shapes[problem] = Shape(
+            rows=max(sum(len(split.train) for split in splits) // len(splits), 1),
+            fits=len(splits) + 2 * problem.folds.forward,
+            outputs=problem.labels.n_outputs,
+            numbers=count_numbers(features),
+            categories=len(features.levels),
+            levels=sum(features.levels),
+            coded=len(coded_columns(features)),
+            tokens=round(2.5 * letters + stored),
+            text=features.texts.shape[1] > 0,
+            wide=wide,
+        )
+    return _shapes[problem]
