@@ -1,6 +1,7 @@
 """A user's own code: metrics, learners, transformers, splitters and stackers."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -20,3 +21,26 @@ def load_plugin(reference: str) -> Any:
             f"Cannot load '{reference}': {error}. Write it as module:name, with the module "
             "installed or in the working directory."
         ) from error
+
+
+def resolve_plugin(given: Any) -> Any:
+    """The user's own object, whether they passed it or named it."""
+    return load_plugin(given) if isinstance(given, str) else given
+
+
+def plugin_reference(given: Any) -> str:
+    """The name that the user's object is stored under, and later looked up by."""
+    if isinstance(given, str):
+        return given
+    named = given if hasattr(given, "__qualname__") else type(given)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def find_plugin(reference: str, plugins: Mapping[str, Any]) -> Any:
+    """Look up a stored reference. Importing it would run whatever a database names."""
+    if reference not in plugins:
+        raise StackyardError(
+            f"This experiment uses the code '{reference}'. If you trust it, pass "
+            f"--plugin {reference}."
+        )
+    return plugins[reference]

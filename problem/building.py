@@ -1,0 +1,180 @@
+"""From a table and what the user said about it to a `Problem`."""
+
+import hashlib
+import inspect
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from . import diagnostics
+from .errors import StackyardError
+from .extra_rows import add_extra_rows
+from .hashing import fingerprint_problem, fingerprint_rows, row_hashes
+from .labels import Task
+from .metrics import METRICS, get_metric
+from .plugins import plugin_reference, resolve_plugin
+from .problem import Problem
+from .roles import assign_roles, group_codes, group_names, weights_of
+from .schema import Schema
+from .spec import ProblemSpec
+from .splitting import make_folds
+from .table import Table, as_table, require_columns
+from .targets import infer_target
+from .timeline import Timeline
+
+_OTHER_KIND = ", or name the column in --categorical"
+
+
+def check_spec(spec: ProblemSpec) -> None:
+    """Refuse what is wrong whatever the table holds, so that no file need be read first."""
+    if not spec.target:
+        raise StackyardError("Name the column to predict with --target.")
+    if isinstance(spec.metric, str) and spec.metric not in METRICS and ":" not in spec.metric:
+        get_metric(spec.metric, Task(spec.task or Task.BINARY))
+
+
+def user_code(spec: ProblemSpec) -> dict[str, Any]:
+    """The user's metric and transform, by the references in `Problem.plugins`."""
+    given = (_own_metric(spec), spec.transform)
+    return {plugin_reference(code): resolve_plugin(code) for code in given if code is not None}
+
+
+def build_problem(table: Table, spec: ProblemSpec, extra_train: Table | None = None) -> Problem:
+    return _build(table, spec, extra_train, guess=True)
+
+
+def build_from_arrays(
+    X: Any, y: Any, spec: ProblemSpec, weight: Any = None, groups: Any = None
+) -> Problem:
+    """Every row and column is kept, and of two classes the later in sorted order is positive."""
+    table, truth = as_table(X, "X"), as_table(y, "y")
+    names = spec.target or tuple(truth.positions)
+    if not spec.target and truth.unnamed:
+        names = ("target",) if len(names) == 1 else tuple(f"label{at}" for at in range(len(names)))
+    if len(names) != len(truth.positions):
+        raise StackyardError(f"y has {len(truth.positions)} columns for {len(names)} targets.")
+    added = {
+        _free(n, table): ("y", truth.frame[given])
+        for n, given in zip(names, truth.positions, strict=True)
+    }
+    spec = replace(spec, target=tuple(added))
+    if weight is not None:
+        added[name := _free("sample_weight", table)] = ("sample_weight", np.asarray(weight))
+        spec = replace(spec, weight=name)
+    if groups is not None:
+        added[name := _free("groups", table)] = ("groups", np.asarray(groups))
+        spec = replace(spec, group=name)
+    for argument, values in added.values():
+        if values.shape != (len(table),):
+            raise StackyardError(
+                f"{argument} has shape {values.shape}, and X has {len(table)} rows. They must match."
+            )
+    beside = pd.DataFrame({name: values for name, (_, values) in added.items()})
+    table = replace(
+        table, frame=pd.concat([table.frame, beside], axis=1), unnamed=False, source="the data"
+    )
+    return _build(table, spec, None, guess=False)
+
+
+def _free(name: str, table: Table) -> str:
+    return _free(f"{name}_", table) if name in table.positions else name
+
+
+def _build(whole: Table, spec: ProblemSpec, extra_train: Table | None, guess: bool) -> Problem:
+    check_spec(spec)
+    require_columns(spec.named_columns, whole.positions, whole.source)
+    task = None if spec.task is None else Task(spec.task)
+    target = infer_target(whole, spec.target, task, spec.positive, guess)
+    metric = get_metric(spec.metric, target.task)
+    code = user_code(spec)
+    labels, rows = target.labels(whole)
+    table, notes = whole, list(whole.notes)
+    if unlabelled := len(whole) - len(rows):
+        if not guess:
+            raise StackyardError(
+                f"y has {unlabelled:,} missing value(s), such as NaN. Drop those rows."
+            )
+        table = whole.take(rows)
+        notes.append(f"Dropped {unlabelled:,} row(s) without a target.")
+
+    roles = assign_roles(table, whole, spec, guess)
+    schema = Schema(target, roles.encoder, roles.id_column)
+    features = schema.encoder.features(table, _OTHER_KIND)
+    timeline = Timeline.read(table.cells(spec.time_column), spec.gap) if spec.time_column else None
+    labels = replace(
+        labels,
+        weight=weights_of(table.cells(spec.weight)) if spec.weight else None,
+        groups=group_codes(group_names(table.cells(spec.group), "--group")) if spec.group else None,
+        time=np.unique(timeline.times, return_inverse=True)[1].astype(np.int64)
+        if timeline
+        else None,
+    )
+    assigned = (
+        group_names(table.cells(spec.fold_column), "--fold-column") if spec.fold_column else None
+    )
+    ids = schema.ids(table)
+    ambiguous_ids = ids is not None and len(set(ids.tolist())) < len(ids)
+    problem = Problem(
+        schema,
+        features,
+        labels,
+        make_folds(labels, spec, timeline, assigned),
+        metric,
+        fingerprint="",
+        ids=None if ambiguous_ids else ids,
+        transform=None if spec.transform is None else code[plugin_reference(spec.transform)],
+        source_rows=rows,
+        row_hashes=row_hashes(schema, table, features),
+        notes=(*notes, *roles.notes),
+        warnings=(f"Ids in column '{roles.id_column}' repeat, so files are matched by row order.",)
+        * ambiguous_ids,
+        metric_plugin=_reference(_own_metric(spec)),
+        transform_plugin=_reference(spec.transform),
+        code_fingerprint="".join(map(_source_hash, code.values())),
+        spec=spec,
+    )
+    if extra_train is not None:
+        problem = add_extra_rows(problem, table, extra_train, spec, timeline)
+    return _finished(problem)
+
+
+def _finished(problem: Problem) -> Problem:
+    schema, features, labels, folds = (
+        problem.schema,
+        problem.features,
+        problem.labels,
+        problem.folds,
+    )
+    rows_fingerprint = fingerprint_rows(labels, folds, problem.source_rows)
+    problem = replace(problem, rows_fingerprint=rows_fingerprint)
+    return replace(
+        problem,
+        fingerprint=problem.outline.fingerprint_with(features),
+        notes=(*diagnostics.describe(schema, labels, folds, problem.metric), *problem.notes),
+        warnings=(
+            *problem.warnings,
+            *diagnostics.rare_classes(labels, folds),
+            *diagnostics.leaks(schema, features, labels, folds.training),
+            *diagnostics.crossing_duplicates(problem.row_hashes, folds),
+        ),
+    )
+
+
+def _own_metric(spec: ProblemSpec) -> Any:
+    is_built_in = isinstance(spec.metric, str) and ":" not in spec.metric
+    return None if is_built_in else spec.metric
+
+
+def _reference(code: Any) -> str | None:
+    return None if code is None else plugin_reference(code)
+
+
+def _source_hash(code: Any) -> str:
+    """So that editing a metric or a transform makes a new revision."""
+    try:
+        return hashlib.sha256(inspect.getsource(code).encode()).hexdigest()
+    except (OSError, TypeError):
+        return ""

@@ -1,0 +1,153 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, 12%, $3 and (40)."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from numbers import Complex, Real
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from .spelling import NOT_A_NUMBER, BadValueError, text_of
+from .table import Cells, Table
+
+_CURRENCY = r"(?:(?:US|R)?[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
+_DECORATED = re.compile(
+    rf"(?P<before>[+-]?) ?{_CURRENCY}? ?(?P<inside>-?)(?P<digits>[\d.,][\d.,' ]*?)"
+    rf"(?P<exponent>[eE][+-]?\d+)? ?(?:(?P<percent>%)|{_CURRENCY})?(?P<after>-?)"
+)
+_GROUPED = r"[1-9]\d{{0,2}}(?:(?:{0}\d{{3}})+|(?:,\d\d)+,\d{{3}})"
+_BY_MARK = {
+    ".": re.compile(r"(?:\d*|" + _GROUPED.format("[,' ]") + r")(?:\.\d*)?"),
+    ",": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
+}
+_PLAIN = re.compile(r"[+-]?(?:\d+|0?\.\d+|\d+\.(?:\d{0,2}|\d{4,})|inf|infinity)", re.IGNORECASE)
+_TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_LONGEST_NUMBER = 400
+_ARROW_MISSING = sorted(
+    {form for word in NOT_A_NUMBER for form in (word, word.upper(), word.title())}
+)
+_table_marks: WeakKeyDictionary[Table, set[str]] = WeakKeyDictionary()
+
+
+def readings(value: Any) -> dict[str, float]:
+    """What the value means under each decimal mark that it allows. Empty if it is no number."""
+    text = text_of(value)
+    if text.casefold() in NOT_A_NUMBER:
+        return dict.fromkeys(_BY_MARK, math.nan)
+    if len(text) > _LONGEST_NUMBER:
+        return {}
+    if _PLAIN.fullmatch(text):
+        return dict.fromkeys("." if "." in text else _BY_MARK, float(text))
+    text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).removeprefix("'")
+    if text.startswith("(") and text.endswith(")"):
+        text = f"-{text[1:-1]}"
+    parts = _DECORATED.fullmatch(text)
+    if not parts or not parts["digits"].strip(".,"):
+        return {}
+    sign = parts["before"] + parts["inside"] + parts["after"]
+    if len(sign) > 1:
+        return {}
+    power = int((parts["exponent"] or "e0")[1:]) - (2 if parts["percent"] else 0)
+    return {
+        mark: float(
+            sign + re.sub(rf"[^\d{mark}]", "", parts["digits"]).replace(",", ".") + f"e{power}"
+        )
+        for mark, pattern in _BY_MARK.items()
+        if pattern.fullmatch(parts["digits"])
+    }
+
+
+def decimal_mark(cells: Cells) -> str | None:
+    """The mark that is given, or that the column shows, or that all other columns agree on."""
+    table = cells.table
+    if table.options.decimal:
+        return table.options.decimal
+    marks = _marks_shown(cells.sample)
+    if not marks:
+        if table not in _table_marks:
+            columns = (table.cells(name) for name in table.positions)
+            _table_marks[table] = set().union(
+                *(_marks_shown(column.sample) for column in columns if column.dtype_kind == "O")
+            )
+        marks = _table_marks[table]
+    return next(iter(marks)) if len(marks) == 1 else None
+
+
+def _marks_shown(values: Iterable[Any]) -> set[str]:
+    marks: set[str] = set()
+    for value in {value for value in values if isinstance(value, str)}:
+        if "." in value or "," in value:
+            if not (meanings := readings(value)):
+                return set()
+            if len(meanings) == 1:
+                marks.update(meanings)
+    return marks
+
+
+def numbers_of(cells: Cells, trained_mark: str | None = None, fix: str = "") -> NDArray[np.float64]:
+    """A column as floats, NaN where missing. Any other value is an error, followed by `fix`."""
+    if cells.dtype_kind in "biuf":
+        return np.asarray(cells.values.to_numpy(dtype=np.float64, na_value=np.nan))  # type: ignore[union-attr]
+    found: list[str | None] = []
+
+    def mark() -> str | None:
+        if not found:
+            found.append(decimal_mark(cells) or trained_mark)
+        return found[0]
+
+    if (numbers := _cast(cells, mark)) is not None:
+        return numbers
+    return cells.convert(lambda value: _number(value, cells, mark, fix), np.float64)
+
+
+def _number(value: Any, cells: Cells, mark: Callable[[], str | None], fix: str) -> float:
+    if type(value) is float:
+        return value
+    if isinstance(value, Real | np.bool_) and abs(value) < 1e308:
+        return float(value)
+    if isinstance(value, Complex) and not isinstance(value, Real):
+        raise BadValueError("is complex. Give its parts a column each")
+    meanings = readings(value)
+    if not meanings:
+        raise BadValueError(f"is not a number. Correct or empty it{fix}")
+    first, *others = meanings.values()
+    if not others or others[0] == first or math.isnan(first):
+        return first
+    if not isinstance(value, str):
+        return meanings["."]
+    if chosen := mark():
+        return meanings[chosen]
+    # Only files from where the comma is the decimal mark have reason to use semicolons.
+    if "," not in value and cells.table.delimiter != ";":
+        return meanings["."]
+    raise BadValueError(
+        f"could be {text_of(meanings['.'])} or {text_of(meanings[','])}. "
+        "Pass --decimal . or --decimal , to say which is the decimal mark"
+    )
+
+
+def _cast(cells: Cells, mark: Callable[[], str | None]) -> NDArray[np.float64] | None:
+    """A long column of plain numbers, converted without a Python call for each."""
+    if isinstance(cells.values, list) or cells.values.dtype.type is not str:
+        return None
+    texts = pa.array(cells.values)
+    if cells.table.delimiter == ";" and mark() is None:
+        return None
+    if mark() == ",":
+        if pc.any(pc.match_substring(texts, ".")).as_py():
+            return None
+        texts = pc.replace_substring(texts, ",", ".")
+    with suppress(pa.ArrowInvalid):
+        return np.asarray(pc.cast(texts, pa.float64()))
+    texts = pc.utf8_trim_whitespace(texts)
+    texts = pc.if_else(pc.is_in(texts, pa.array(_ARROW_MISSING)), None, texts)
+    with suppress(pa.ArrowInvalid):
+        return np.asarray(pc.cast(texts, pa.float64()))
+    return None

@@ -1,0 +1,115 @@
+"""Which columns are features, and what the others say about each row."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .columns import Column, Kind
+from .encoding import Encoder, fit_column
+from .errors import StackyardError, listed
+from .numerals import numbers_of
+from .spec import ProblemSpec
+from .spelling import NOT_A_NUMBER, name_of
+from .table import Cells, Table
+
+_ID_NAME = re.compile(
+    r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*|index|idx|key|row[\W_]?(?:id|number|num|no|names?)?"
+    r"|unnamed: 0|编号|序号)|.*[a-z\d](?:Id|ID)"
+)
+_NEARLY_UNIQUE = 0.95
+_ENOUGH_TO_TELL = 20
+
+
+@dataclass(frozen=True)
+class Roles:
+    encoder: Encoder
+    id_column: str | None
+    notes: tuple[str, ...]
+
+
+def assign_roles(table: Table, whole: Table, spec: ProblemSpec, guess: bool) -> Roles:
+    """`table` is the labelled rows of `whole`. Without `guess`, no column is left out unasked."""
+    if table.sparse is not None:
+        return Roles(Encoder.fit(table), None, ())
+    declared = {*spec.text, *spec.categorical, spec.time_column}
+    set_aside = {spec.id, spec.group, spec.weight, spec.fold_column} - declared
+    names = [n for n in table.positions if n not in {*spec.target, *spec.drop, *set_aside}]
+    id_like = []
+    if guess and len(names) > 1:
+        id_like = [name for name in names if name not in declared and _is_id(whole.cells(name))]
+    columns, constant = [], []
+    for name in (name for name in names if name not in id_like):
+        column = fit_column(table, name, spec.text, spec.categorical)
+        if guess and _is_constant(table.cells(name)):
+            constant.append(name)
+        elif guess and name not in declared and _never_repeats(column, len(table)):
+            id_like.append(name)
+        else:
+            columns.append(column)
+    id_like.sort(key=lambda name: (name.startswith("Unnamed: "), not _ID_NAME.fullmatch(name)))
+    id_column = spec.id or (id_like.pop(0) if id_like else None)
+    notes = [f"Id column: {id_column}."] if id_column else []
+    for reason, left_out in (
+        ("by --drop", spec.drop),
+        ("as ids", id_like),
+        ("as constant", constant),
+    ):
+        if left_out:
+            notes.append(f"Columns dropped {reason}: {listed(left_out)}.")
+    if not columns:
+        raise StackyardError(
+            " ".join([f"No column of {table.source} is left to learn from.", *notes])
+            + " Add one, or name one in --text or --categorical."
+        )
+    return Roles(Encoder(tuple(columns)), id_column, tuple(notes))
+
+
+def _is_id(cells: Cells) -> bool:
+    """Whole numbers or codes that are named like an id and hardly repeat, or a leading row count."""
+    if _ID_NAME.fullmatch(cells.name):
+        names = cells.convert(name_of, object).tolist()
+        is_measured = any(re.fullmatch(r"-?\d*[.,]\d+", name) for name in names[:_ENOUGH_TO_TELL])
+        return not is_measured and len(set(names)) >= _NEARLY_UNIQUE * len(names)
+    if cells.table.positions[cells.name] > 0 or len(cells.table) < _ENOUGH_TO_TELL:
+        return False
+    if not all(str(value).strip().isdecimal() for value in cells.sample):
+        return False
+    names = cells.convert(name_of, object).tolist()
+    return any(set(names) == set(map(str, range(start, start + len(names)))) for start in (0, 1))
+
+
+def _never_repeats(column: Column, rows: int) -> bool:
+    return column.kind is Kind.CATEGORY and len(column.levels) == rows >= _ENOUGH_TO_TELL
+
+
+def _is_constant(cells: Cells) -> bool:
+    def varies(values: list[object]) -> bool:
+        names = ("" if (n := name_of(value)).casefold() in NOT_A_NUMBER else n for value in values)
+        first = next(names)
+        return any(name != first for name in names)
+
+    return not (varies(cells.sample) or varies(cells.distinct[0]))
+
+
+def weights_of(cells: Cells) -> NDArray[np.float64]:
+    weights = numbers_of(cells)
+    if (unusable := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise cells.error(int(unusable.argmax()), "is not a weight. Give each row 0 or more")
+    if not weights.any():
+        raise StackyardError(f"Every weight in column '{cells.name}' is zero. Some must be above.")
+    return weights
+
+
+def group_names(cells: Cells, option: str) -> NDArray[np.object_]:
+    names = cells.convert(name_of, object)
+    if (empty := names == "").any():
+        raise cells.error(int(empty.argmax()), f"is empty. {option} needs a value in every row")
+    return names
+
+
+def group_codes(names: NDArray[np.object_]) -> NDArray[np.int64]:
+    """Numbered by first appearance, so that the folds do not depend on how groups are spelt."""
+    return np.asarray(pd.factorize(names)[0], dtype=np.int64)
