@@ -45,6 +45,12 @@ class Schema:
         return self.encoder.columns
 
     @cached_property
+    def input_columns(self) -> tuple[str, ...]:
+        """The id column, if there is one, and the features."""
+        ids = [self.id_column] if self.id_column else []
+        return tuple(dict.fromkeys([*ids, *(column.name for column in self.columns)]))
+
+    @cached_property
     def probability_columns(self) -> tuple[str, ...]:
         """`proba_<class>` for each class, with underscores added if that name is taken."""
         taken = {self.id_column, *self.targets}
@@ -69,7 +75,7 @@ class Schema:
     def ids(self, table: Any) -> NDArray[np.object_] | None:
         """Each row's id as text, if the table has the id column."""
         table = as_table(table)
-        if self.id_column not in table.positions:
+        if self.id_column is None or self.id_column not in table.positions:
             return None
         return table.cells(self.id_column).convert(name_of, object)
 
@@ -77,7 +83,7 @@ class Schema:
         """The id if the table has it, the target in the user's own labels, and probabilities."""
         table = as_table(table)
         frame: dict[str, Any] = {}
-        if self.id_column in table.positions:
+        if self.id_column is not None and self.id_column in table.positions:
             frame[self.id_column] = ids_as_given(table, self.id_column)
         decisions = prediction.decisions.reshape(len(prediction.scores), len(self.targets))
         for name, decided in zip(self.targets, decisions.T, strict=True):
@@ -127,7 +133,7 @@ class Schema:
 
 
 def ids_as_given(table: Table, name: str) -> Any:
-    """Ids in their own type. Text from a file becomes integers only if they are written the same."""
+    """Ids in their own type. Text from a file becomes integers if that changes none."""
     if table.delimiter is None:
         return table.frame[name].array.copy()
     ids = table.cells(name).convert(text_of, object)
