@@ -120,4 +120,4 @@ def _scores_by_block(
         part = labels.take(rows)
         table.append([metric.score(part, p.scores[rows], p.decisions[rows]) for p in predictions])
     scores = np.array(table)
-    return scores[np.isfinite(scores).all(axis=1)]
+    return scores.compress(np.isfinite(scores).all(axis=1), axis=0)

@@ -93,4 +93,6 @@ def _draws(n: int, units: Array | None, share: float, n_draws: int, seed: int) -
     for _ in range(n_draws):
         drawn = random.integers(len(sizes), size=round(len(sizes) * share))
         ends = sizes[drawn].cumsum()
-        yield order[np.arange(ends[-1]) + (starts[drawn] + sizes[drawn] - ends).repeat(sizes[drawn])]
+        yield order[
+            np.arange(ends[-1]) + (starts[drawn] + sizes[drawn] - ends).repeat(sizes[drawn])
+        ]

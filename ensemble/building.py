@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 
-from threadpoolctl import threadpool_limits
-
 from ..model.blend import Blend
 from ..problem.errors import listed
 from ..problem.features import Features
@@ -17,13 +15,20 @@ from .bootstrap import Interval
 from .candidates import KEPT_PER_FAMILY, Candidate
 from .comparing import Comparison, compare
 from .evaluation import Contrast, Evaluation, evaluate, held_out_prediction, rejected_share
-from .fitting import Fitter, rows_searched
+from .fitting import Fitter, one_blas_thread, rows_searched
 from .methods import METHODS
 from .pool import Fit, Step, Tried
 from .recipe import Recipe
 
 __all__ = [
-"Comparison", "Ensemble", "build_ensemble", "compare", "estimate_seconds", "warm_up"]
+    "Comparison",
+    "Ensemble",
+    "build_ensemble",
+    "compare",
+    "estimate_seconds",
+    "fit_alone",
+    "warm_up",
+]
 
 _TYPICAL_SHORTLIST = 20 * KEPT_PER_FAMILY
 _FEWEST_ROWS_IN_A_HURRY = 5000
@@ -82,9 +87,23 @@ def build_ensemble(
     """Short of time before `deadline` (on `time.monotonic`), weights are fitted on fewer rows."""
     if deadline is not None:
         recipe = _hurried(recipe, len(candidates), labels, folds, deadline - time.monotonic())
-    # The matrices are thin: more BLAS threads only fight with the workers and change rounding.
-    with threadpool_limits(1, user_api="blas"):
+    with one_blas_thread():
         return _build(Fitter(candidates, labels, metric, folds, features), recipe)
+
+
+def fit_alone(
+    recipe: Recipe,
+    candidates: Sequence[Candidate],
+    labels: Labels,
+    metric: Metric,
+    folds: Folds,
+    features: Features | None = None,
+) -> tuple[Fit, float]:
+    """Only search. The score is on the rows that fitted the blend, and so too good."""
+    fitter = Fitter(candidates, labels, metric, folds, features)
+    with one_blas_thread():
+        fit = fitter.fit(recipe)
+        return fit, _fitted_score(fitter, fit.blend)
 
 
 def _hurried(recipe: Recipe, n: int, labels: Labels, folds: Folds, seconds: float) -> Recipe:
@@ -95,7 +114,7 @@ def _hurried(recipe: Recipe, n: int, labels: Labels, folds: Folds, seconds: floa
     return recipe
 
 
-def single_model_recipe(recipe: Recipe, labels: Labels, n_members: int) -> Recipe:
+def _single_model_recipe(recipe: Recipe, labels: Labels, n_members: int) -> Recipe:
     """Method `best` under the same limits, looking at the same number of rows."""
     rows = rows_searched(recipe, min(n_members, _TYPICAL_SHORTLIST), labels.n_outputs)
     return Recipe("best", recipe.seed, max_latency_ms=recipe.max_latency_ms, search_rows=rows)
@@ -104,7 +123,7 @@ def single_model_recipe(recipe: Recipe, labels: Labels, n_members: int) -> Recip
 def _build(fitter: Fitter, recipe: Recipe) -> Ensemble:
     metric, notes = fitter.metric, []
     fit = fitter.fit(recipe)
-    single = single_model_recipe(recipe, fitter.labels, len(fitter.library.candidates))
+    single = _single_model_recipe(recipe, fitter.labels, len(fitter.library.candidates))
     alone = held_out_prediction(fitter, single)
     is_single = fit.blend.description == "best"
     predictions = [alone, alone if is_single else held_out_prediction(fitter, recipe)]
@@ -134,7 +153,7 @@ def _build(fitter: Fitter, recipe: Recipe) -> Ensemble:
         best_single=baseline.evaluation,
         gain=result.gain,
         gain_interval=result.gain_interval,
-        fitted_score=fitted_score(fitter, fit.blend),
+        fitted_score=_fitted_score(fitter, fit.blend),
         comparison=fit.tried,
         steps=fit.steps,
         notes=(*notes, *_library_notes(fitter, result.evaluation)),
@@ -144,7 +163,7 @@ def _build(fitter: Fitter, recipe: Recipe) -> Ensemble:
     )
 
 
-def fitted_score(fitter: Fitter, blend: Blend) -> float:
+def _fitted_score(fitter: Fitter, blend: Blend) -> float:
     prediction: Prediction = fitter.predict(blend, fitter.scored)
     labels = fitter.labels.take(fitter.scored)
     return fitter.metric.score(labels, prediction.scores, prediction.decisions)

@@ -65,7 +65,8 @@ class Library:
         often the one that adds most.
         """
         families: dict[str, list[Candidate]] = defaultdict(list)
-        for candidate in self.candidates.values():
+        # By key, since the order that they came in may be that of their scores on all rows.
+        for _, candidate in sorted(self.candidates.items()):
             families[candidate.family].append(candidate)
         chosen = set()
         for family in families.values():

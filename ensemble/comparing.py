@@ -4,8 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from threadpoolctl import threadpool_limits
-
 from ..problem.features import Features
 from ..problem.folds import Folds
 from ..problem.labels import Labels, Prediction
@@ -13,7 +11,7 @@ from ..problem.metrics import Metric
 from .bootstrap import Interval
 from .candidates import Candidate
 from .evaluation import evaluate, held_out_prediction
-from .fitting import Fitter
+from .fitting import Fitter, one_blas_thread
 from .methods import METHODS, unsuitable
 from .recipe import Recipe
 
@@ -56,7 +54,7 @@ def compare(
         if any(fitter.library.readable(candidate.key) for candidate in own):
             alone = Fitter(own, labels, metric, folds)
             entries.append((family, "model", alone, Recipe("best", recipe.seed)))
-    with threadpool_limits(1, user_api="blas"):
+    with one_blas_thread():
         runs = [_run(own_fitter, own_recipe) for _, _, own_fitter, own_recipe in entries]
         contrasts = evaluate(fitter, [prediction for prediction, _, _ in runs], recipe.seed)
     rows = [

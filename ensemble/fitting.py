@@ -1,9 +1,12 @@
 """Fit a recipe on chosen rows, from the shortlist on, and predict other rows with it."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from contextlib import AbstractContextManager
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from ..model.blend import Blend
 from ..model.blend_combiners import Array
@@ -25,6 +28,15 @@ _MOST_AUTO_CELLS = 12_000_000
 _MOST_AUTO_ROWS = 150_000
 _FEWEST_ROWS = 2000
 _CELLS_PREDICTED_AT_ONCE = 8_000_000
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """The matrices are thin: more threads only fight with the workers and change the rounding."""
+    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
+    return limit
 
 
 def rows_searched(recipe: Recipe, n_members: int, n_outputs: int) -> int:
@@ -104,7 +116,9 @@ class Fitter:
         for start in range(0, len(rows), size):
             part = rows[start : start + size]
             members = [self._rows_of(key, part) for key in blend.members]
-            parts.append(blend.predict(members, self._features_of(part) if needs_features else None))
+            parts.append(
+                blend.predict(members, self._features_of(part) if needs_features else None)
+            )
         return joined(parts)
 
     def _rows_of(self, key: str, rows: Rows) -> Array:
@@ -125,18 +139,17 @@ class Fitter:
                     advice = suggestion(str(key), known)
                     raise StackyardError(f"weights names '{key}', which is not a model. {advice}")
             return [key for key in known if recipe.weights.get(key, 0) > 0]
-        splits = np.arange(len(self.folds.splits))
-        if rows is not None:
-            # A fold score counts only if its rows are ones this fit may see or has no use for.
-            hidden = self._hidden_from(rows)
-            splits = splits[[not hidden[split.valid].any() for split in self.folds.splits]]
+        splits = np.arange(len(self.folds.splits)) if rows is None else self._splits_within(rows)
         per_family = METHODS[recipe.method].per_family
         return self.library.shortlist(splits, per_family, recipe.max_latency_ms)
 
-    def _hidden_from(self, rows: Rows) -> Array:
-        hidden = np.ones(len(self.labels), dtype=bool)
-        hidden[rows] = False
-        return hidden
+    def _splits_within(self, rows: Rows) -> Rows:
+        """The splits whose fold scores tell nothing about the rows held out from this fit."""
+        if self.folds.forward and self._fold[rows].max() < self._fold.max():
+            return np.unique(self._fold[rows])
+        seen = np.zeros(len(self.labels), dtype=bool)
+        seen[rows] = True
+        return np.flatnonzero([seen[split.valid].all() for split in self.folds.splits])
 
     def _sample(self, rows: Rows, most: int, recipe: Recipe) -> Rows:
         if len(rows) <= most:

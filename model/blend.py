@@ -86,7 +86,7 @@ class Blend:
             for key in arrays:
                 name, field = key.split(".")
                 description[name][field] = arrays[key]
-        parts = {}
+        parts: dict[str, Any] = {}
         for name in set(_PARTS) & set(description):
             values = description[name] | {"task": Task(description[name]["task"])}
             kind = _KINDS[values.pop("kind")]

@@ -6,7 +6,6 @@ from enum import Enum, auto
 from inspect import Parameter, signature
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from . import scoring
