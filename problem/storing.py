@@ -20,7 +20,7 @@ from .extra_rows import labelled_rows, stack_features
 from .features import Features
 from .folds import Folds, Split
 from .labels import Labels
-from .metrics import get_metric
+from .metrics import METRICS, get_metric, user_metric
 from .plugins import find_plugin
 from .problem import EXTRA_ROW, Outline, Problem
 from .schema import Schema
@@ -31,6 +31,7 @@ __all__ = [
     "Outline",
     "load_features",
     "load_outline",
+    "load_schema",
     "load_table",
     "rebuild_problem",
     "restore_problem",
@@ -43,7 +44,6 @@ _SCHEMA, _SETTINGS, _ROWS = "schema.json", "outline.json", "rows.npz"
 _AS_THEY_ARE = (
     "fingerprint",
     "rows_fingerprint",
-    "metric_plugin",
     "transform_plugin",
     "code_fingerprint",
 )
@@ -74,21 +74,28 @@ def save_outline(outline: Outline, folder: Path) -> None:
     _save_arrays(folder / _ROWS, arrays)
 
 
+def load_schema(folder: Path) -> Schema:
+    """The schema alone, which needs none of the user's code."""
+    return Schema.from_json((folder / _SCHEMA).read_text(encoding="utf-8"))
+
+
 def load_outline(folder: Path, plugins: Mapping[str, Any] | None = None) -> Outline:
     with _stored(folder), np.load(folder / _ROWS, allow_pickle=False) as arrays:
-        schema = Schema.from_json((folder / _SCHEMA).read_text(encoding="utf-8"))
+        schema = load_schema(folder)
         settings = json.loads((folder / _SETTINGS).read_text(encoding="utf-8"))
         labels = Labels(schema.task, arrays["y"], schema.classes, *map(arrays.get, _OPTIONAL))
         sides = (np.flatnonzero(np.unpackbits(side)) for side in arrays["sides"])
         splits = tuple(Split(next(sides), next(sides), repeat) for repeat in settings["repeats"])
-        metric = settings["metric"]
-        if settings["metric_plugin"] or ":" in metric:
-            metric = find_plugin(settings["metric_plugin"] or metric, plugins or {})
+        name = settings["metric"]
+        if name in METRICS:
+            metric = get_metric(name, schema.task)
+        else:
+            metric = user_metric(find_plugin(name, plugins or {}), schema.task, name)
         return Outline(
             schema,
             labels,
             Folds(splits, arrays["holdout"], settings["forward"]),
-            get_metric(metric, schema.task),
+            metric,
             ids=_unpack_texts(arrays["ids"]) if "ids" in arrays else None,
             source_rows=arrays["source_rows"],
             row_hashes=arrays["row_hashes"],
@@ -151,7 +158,8 @@ def rebuild_problem(
     ]
     if extra_train is None and EXTRA_ROW in outline.source_rows:
         raise StackyardError(
-            "This revision has --extra-train rows, which --data-uri does not hold. Tune without one of the two."
+            "This revision has --extra-train rows, which --data-uri does not hold. "
+            "Tune without one of the two."
         )
     if not np.array_equal(np.concatenate([labels.y for _, labels in parts]), outline.labels.y):
         raise _other_data(table.source, outline)
