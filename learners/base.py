@@ -25,7 +25,7 @@ class Start:
 class Learner(ABC):
     name: str
     views: tuple[str, ...]
-    """The views that it can use. The first is the default."""
+    """The views that it can use. The first that the table offers is the default."""
     libraries: tuple[str, ...] = ()
     """The distributions that its saved models need, beyond NumPy, SciPy and pandas."""
     imports: tuple[str, ...] = ()
@@ -62,7 +62,8 @@ class Learner(ABC):
         return names
 
     def default_view(self, problem: Problem) -> str:
-        return self.views[0]
+        shape = shape_of(problem)
+        return next(view for view in self.views if shape.offers(view))
 
     def unsuitable(self, problem: Problem) -> str | None:
         """Why it cannot learn this problem, if it cannot."""

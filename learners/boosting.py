@@ -12,7 +12,6 @@ from .space import Params, Value
 EARLY_STOPPING = "early_stopping"
 
 _MOST_ROUNDS = 5000
-_USUAL_DISTANCE = 18  # Learning rate times rounds, by which most tables have been learnt.
 _FASTEST_RATE = 0.3
 
 
@@ -20,6 +19,8 @@ class Booster(GrowingLearner):
     """With `early_stopping` and no `n_estimators`, the folds choose the number of rounds."""
 
     cost_exponent = 1.0
+    distance = 18
+    """Learning rate times rounds, by which most tables have been learnt."""
     default_rounds = 100
     default_rate = 0.1
     rounds_aliases: tuple[str, ...] = ("n_estimators",)
@@ -34,7 +35,7 @@ class Booster(GrowingLearner):
         return Schedule(_MOST_ROUNDS, patience=round(min(10 + 1 / self._rate(params), 150)))
 
     def hurried(self, params: Params, rounds: int) -> Params:
-        rate = float(f"{min(_USUAL_DISTANCE / rounds, _FASTEST_RATE):.2g}")
+        rate = float(f"{min(self.distance / rounds, _FASTEST_RATE):.2g}")
         if self.schedule(params).patience is None or rate <= 1.2 * self._rate(params):
             return params
         return {**params, "learning_rate": rate}
@@ -43,7 +44,7 @@ class Booster(GrowingLearner):
         schedule = self.schedule(params)
         if schedule.patience is None:
             return schedule.rounds
-        distance = _USUAL_DISTANCE * min(max(shape.rows / 15_000, 0.1), 10) ** 0.3
+        distance = self.distance * min(max(shape.rows / 15_000, 0.1), 10) ** 0.3
         return min(distance / self._rate(params) + schedule.patience, schedule.rounds)
 
     def parameter_names(self, problem: Problem) -> Collection[str]:

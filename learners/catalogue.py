@@ -56,4 +56,4 @@ def get_learner(name: str) -> Learner:
 
 def default_learners(problem: Problem) -> tuple[str, ...]:
     """The built-in learners that suit the problem."""
-    return tuple(name for name in ("lightgbm", "linear") if get_learner(name).unsuitable(problem) is None)
+    return tuple(name for name in LEARNER_NAMES if get_learner(name).unsuitable(problem) is None)

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ..problem.labels import Labels, Scores
+from ..problem.labels import Labels, Rows, Scores
 from .cache import Cache
 from .clock import Clock
 from .matrices import Matrix
@@ -23,6 +23,7 @@ class Job:
     X: Matrix
     labels: Labels
     valid: Matrix
+    view: str
     categorical: tuple[int, ...]
     params: Params
     seed: int
@@ -45,6 +46,20 @@ class Schedule:
     patience: int | None = None
 
 
+@dataclass(frozen=True)
+class Outlook:
+    """How far a growth may be asked to go.
+
+    Only the fold that scouts has `patience`, and `watched`: the validation rows whose class it
+    knows, and their labels.
+    """
+
+    rounds: int
+    clock: Clock
+    patience: int | None = None
+    watched: tuple[Rows, Labels] | None = None
+
+
 class Growth(ABC):
     """A model that is fitted a round at a time. Its first rounds never depend on later ones."""
 
@@ -52,7 +67,7 @@ class Growth(ABC):
     checkpoint_bytes = 0
     """What it holds for each checkpoint that it has not been told to forget."""
 
-    def foresee(self, rounds: int, clock: Clock) -> None:  # noqa: B027 (optional)
+    def foresee(self, outlook: Outlook) -> None:  # noqa: B027 (optional)
         """Hear how far the next steps may go, for libraries that cannot pause between rounds."""
 
     @abstractmethod

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ..problem.labels import Labels, Scores, Task
 from .base import GrowingLearner
 from .clock import Clock, OutOfTime
-from .fitting import Schedule
+from .fitting import Outlook, Schedule
 from .links import cross_entropy
 from .member import FoldModel
 from .trial import Trial
@@ -48,10 +48,11 @@ class Track:
     def round_seconds(self) -> float:
         return self.growing_seconds / max(self.rounds, 1)
 
-    def foresee(self, rounds: int, clock: Clock) -> None:
+    def foresee(self, rounds: int, clock: Clock, patience: int | None = None) -> None:
         began = time.perf_counter()
+        watched = None if self.resumable else self._mould.heads.watched(self._labels)
         for growth in self._growths:
-            growth.foresee(rounds, clock)
+            growth.foresee(Outlook(rounds, clock, patience, watched))
         self.growing_seconds += time.perf_counter() - began
 
     def reach(self, rounds: int, clock: Clock) -> bool:
@@ -131,7 +132,7 @@ def grow_folds(
 def _scout(trial: Trial, schedule: Schedule, watched: bool, clock: Clock) -> Track:
     assert isinstance(trial.learner, GrowingLearner)
     track = Track(trial, 0)
-    track.foresee(schedule.rounds, clock)
+    track.foresee(schedule.rounds, clock, schedule.patience)
     while not _finished([track], schedule):
         if not track.reach(_next(track.rounds, schedule) if watched else schedule.rounds, clock):
             useful = min(trial.learner.useful_rounds, schedule.rounds)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..problem.labels import Labels, Scores, Task
+from ..problem.labels import Labels, Rows, Scores, Task
 from .matrices import Indices
 from .packing import Packed
 
@@ -43,6 +43,15 @@ class Heads(Packed):
             return cls(constant, varying), [replace(labels, y=y, classes=tuple(varying.tolist()))]
         heads = [replace(labels, task=Task.BINARY, y=label, classes=(0, 1)) for label in y.T.copy()]
         return cls(constant, varying), heads
+
+    def watched(self, labels: Labels) -> tuple[Rows, Labels]:
+        """The rows whose class a joint model knows, and their labels in its terms."""
+        rows, y = np.arange(len(labels)), labels.y
+        if labels.task is Task.MULTICLASS:
+            rows, y = rows[np.isin(y, self.columns)], np.searchsorted(self.columns, y)
+        elif labels.task is Task.MULTILABEL:
+            y = y[:, self.columns[0] if len(self.columns) == 1 else self.columns].astype(np.int64)
+        return rows, replace(labels, y=np.log1p(y) if self.logarithmic else y).take(rows)
 
     def join(self, parts: Sequence[Scores], rows: int) -> Scores:
         if self.two_of_many:

@@ -12,6 +12,7 @@ from ..problem.problem import Problem
 from .base import Start, number
 from .boosting import EARLY_STOPPING, Booster, starting_rate
 from .fitting import Growth, Job, Predictor
+from .margins import class_weighted
 from .matrices import Matrix, is_dense, size_in_bytes
 from .shape import Shape, shape_of
 from .space import Choice, Float, Int, Params, Space, Value
@@ -116,11 +117,7 @@ class _Growth(Growth):
         binning = {name: params[name] for name in _BINNING if name in params}
 
         def bin_data() -> tuple[Any, Any]:
-            weight = labels.weight
-            if class_weight is not None:
-                from sklearn.utils.class_weight import compute_sample_weight
-
-                weight = compute_sample_weight(class_weight, labels.y) * (1 if weight is None else weight)
+            weight = class_weighted(labels, class_weight)
             # Without the filter, the bins do not depend on the tuned parameters and can be reused.
             shared = {**binning, "feature_pre_filter": False, "verbosity": -1, "num_threads": job.threads}
             train = lightgbm.Dataset(

@@ -1,7 +1,7 @@
 """Logistic and ridge regression."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -83,3 +83,6 @@ class LinearModel(Predictor):
 
     def predict(self, X: Matrix) -> Scores:
         return link(self.task, self.margins(X))
+
+    def scaled(self, factor: float, shift: float = 0.0) -> Self:
+        return replace(self, weights=self.weights * factor, intercepts=self.intercepts * factor + shift)

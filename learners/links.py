@@ -9,8 +9,11 @@ _TINY = 1e-7
 
 
 def link(task: str, margins: Floats) -> Scores:
+    """`task` is a `Task`, or "exp" for a regression on the logarithm of the mean."""
     if task == Task.REGRESSION:
         return margins.astype(np.float32, copy=False)
+    if task == "exp":
+        return np.asarray(np.exp(margins), dtype=np.float32)
     if task == Task.MULTICLASS:
         # The floor keeps float32 out of its slow subnormal range.
         odds = np.exp(np.maximum(margins - margins.max(axis=1, keepdims=True), -40))

@@ -91,7 +91,7 @@ class Trial:
         logarithmic = self.problem.metric.name == "rmsle" and bool(labels.y.min() >= 0)
         heads, tasks = Heads.split(labels, self.learner.joint_labels, logarithmic)
         jobs = [
-            Job(X, task, valid, view.categorical, config.params, config.seed, self.threads, cache, (key, head))
+            Job(X, task, valid, name, view.categorical, config.params, config.seed, self.threads, cache, (key, head))
             for head, task in enumerate(tasks)
         ]
         return Mould(transform, view, heads), jobs, valid
