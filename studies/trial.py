@@ -1,0 +1,127 @@
+"""Running one claimed trial, and publishing it: artifacts, ledger, Optuna, then the run."""
+
+import logging
+import math
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+
+from ..ensemble.candidates import KEPT_PER_FAMILY
+from ..learners.config import Limits
+from ..learners.cross_validation import CVResult, OutOfTime, cross_validate
+from ..problem.problem import Problem
+from ..tracking.oof_files import OofFiles
+from ..tracking.runs import Run
+from ..tracking.trials import FOLD_MODELS, OOF, TrialResult
+from ..tracking.workspace import redact
+from .claims import Claim, Outcome, State
+from .outages import is_disk_full, patiently
+from .plan import Plan
+from .pruning import HopelessError, Pruner, family_losses, fold_losses
+from .records import Records
+from .scheduling import Proposal
+from .searches import Search
+
+_LONGEST_REASON = 1000
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class TrialRunner:
+    records: Records
+    plan: Plan
+    searches: Mapping[str, Search]
+    problem: Problem
+    threads: int
+
+    def run(self, claim: Claim, proposal: Proposal) -> None:
+        records, learner = self.records, claim.config.learner
+        deadline = None if proposal.seconds is None else time.monotonic() + proposal.seconds
+        run = patiently(lambda: records.start_run(claim, self.plan.parents[learner]))
+        space = self.searches[learner].space
+        trial_id = patiently(lambda: records.start_trial(claim, space, run.id))
+
+        state, outcome = self._attempt(claim, run, deadline, prunable=proposal.prunable)
+
+        outcome = replace(outcome, run_id=run.id, trial_id=trial_id)
+        ended = patiently(lambda: records.ledger.end(claim, state, outcome))
+        if ended is None:
+            # Taken for dead while suspended: the retry is what counts, not this result.
+            patiently(records.reconcile)
+            return
+        patiently(lambda: records.end_trial(trial_id, ended))
+        patiently(lambda: records.end_run(run, ended))
+        if state is State.COMPLETE:
+            patiently(lambda: self._chart_best_score(learner))
+
+    def _attempt(
+        self, claim: Claim, run: Run, deadline: float | None, *, prunable: bool
+    ) -> tuple[State, Outcome]:
+        search, metric = self.searches[claim.config.learner], self.problem.metric
+        rivals = self._rivals(claim) if prunable else []
+        pruner = Pruner(rivals[0], metric, len(self.problem.folds.splits)) if rivals else None
+        limits = Limits(deadline, self.threads, adapt=self.plan.explore and not search.exact)
+        with tempfile.TemporaryDirectory(dir=run.tracker.scratch) as folder:
+            try:
+                result = cross_validate(self.problem, claim.config, limits, pruner, search.learner)
+                if not math.isfinite(result.score):
+                    raise ValueError(f"its {metric.name} is {result.score}")
+                files = self._write_files(claim, result, Path(folder))
+            except HopelessError as hopeless:
+                return State.PRUNED, Outcome(reason=str(hopeless))
+            except OutOfTime as late:
+                reason = f"It needed about {late.needed_seconds:.0f} s, more than it was allowed."
+                return State.LATE, Outcome(reason=reason, needed_seconds=late.needed_seconds)
+            except Exception as error:
+                if is_disk_full(error):
+                    raise
+                _log.exception("Trial %s failed", claim.name)
+                reason = redact(f"{type(error).__name__}: {error}")[:_LONGEST_REASON]
+                return State.FAILED, Outcome(reason=reason)
+            patiently(lambda: run.upload(*files))
+        return State.COMPLETE, Outcome(result=_summary(result))
+
+    def _write_files(self, claim: Claim, result: CVResult, folder: Path) -> Sequence[Path]:
+        self._oof_files.write(result.oof, folder / OOF)
+        losses = fold_losses(result.fold_scores, self.problem.metric)
+        better = [rival for rival in self._rivals(claim) if losses and fmean(rival) < fmean(losses)]
+        if len(better) >= KEPT_PER_FAMILY and self.plan.explore:
+            return [folder / OOF]
+        result.member.save(folder / FOLD_MODELS)
+        return [folder / OOF, folder / FOLD_MODELS]
+
+    def _chart_best_score(self, learner: str) -> None:
+        results = (c.outcome.result for c in self._history() if c.config.learner == learner)
+        scores = [result.score for result in results if result]
+        best = min(scores, key=self.problem.metric.loss)
+        self._parents[learner].log(metrics={"score": best}, step=len(scores))
+
+    def _rivals(self, claim: Claim) -> list[list[float]]:
+        return family_losses(claim.family, self._history(), self.problem.metric)
+
+    def _history(self) -> list[Claim]:
+        return patiently(lambda: self.records.ledger.history(self.records.revision.id))
+
+    @cached_property
+    def _oof_files(self) -> OofFiles:
+        return OofFiles(self.problem.outline)
+
+    @cached_property
+    def _parents(self) -> dict[str, Run]:
+        tracker = self.records.revision.run.tracker
+        return {learner: tracker.run(run_id) for learner, run_id in self.plan.parents.items()}
+
+
+def _summary(result: CVResult) -> TrialResult:
+    return TrialResult(
+        result.score,
+        tuple(map(float, result.fold_scores)),
+        result.config.to_json(),
+        result.fit_seconds,
+        result.predict_seconds,
+        result.latency_ms,
+    )
