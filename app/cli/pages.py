@@ -1,0 +1,3 @@
+"""Commands that write HTML pages."""
+
+COMMANDS = ()

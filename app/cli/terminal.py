@@ -1,0 +1,102 @@
+"""Printing. Users' text always goes through `plain`, so it is never read as markup or escapes."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, is_dataclass
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_PIPE_WIDTH = 240
+
+
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    # A pipe has no width, and a table squeezed to 80 columns would lose digits.
+    return Console(stderr=stderr, highlight=False, width=None if stream.isatty() else _PIPE_WIDTH)
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(_CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], str(text)), style)
+
+
+def say(text: object = "", style: str = "", *, stderr: bool = False) -> None:
+    console(stderr=stderr).print(plain(text, style), soft_wrap=True)
+
+
+def say_next(*words: str) -> None:
+    say(f"Next: {shlex.join(('stackyard', *words))}", "bold")
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    """A header that starts with `>` marks a column of numbers."""
+    built = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        justify: Any = "right" if header.startswith(">") else "left"
+        built.add_column(plain(header.removeprefix(">")), justify=justify, overflow="fold")
+    for row in rows:
+        built.add_row(*(plain("" if cell is None else cell) for cell in row))
+    return built
+
+
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    console().print(table(headers, rows))
+
+
+def show_frame(frame: DataFrame) -> None:
+    from ..problem.writing import without_formulas
+
+    text = without_formulas(frame).to_csv(index=False, lineterminator="\n")
+    sys.stdout.write(plain(text).plain if sys.stdout.isatty() else text)
+
+
+def show_json(value: object) -> None:
+    print(json.dumps(_jsonable(value), indent=2, allow_nan=False, default=str))
+
+
+def _jsonable(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    if isinstance(value, dict):
+        return {key: _jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def number(value: float | None) -> str:
+    if value is None or not math.isfinite(value):
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 1e5 else f"{value:#.5g}".removesuffix(".")
+
+
+def span(interval: Sequence[float]) -> str:
+    return f"{number(interval[0])} to {number(interval[1])}"
+
+
+def spread(mean: float, deviation: float) -> str:
+    return (
+        f"{number(mean)} ± {deviation:,.0f}"
+        if deviation >= 100
+        else f"{number(mean)} ± {deviation:.2g}"
+    )
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return (
+        f"{hours}h {minutes:02}m" if hours else f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+    )

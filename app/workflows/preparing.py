@@ -1,0 +1,142 @@
+"""Reading and checking everything that tuning needs, before anything is stored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..learners.base import Learner
+from ..learners.catalogue import LEARNER_NAMES
+from ..problem.building import build_problem, check_spec
+from ..problem.errors import StackyardError
+from ..problem.problem import Problem
+from ..problem.table import Table
+from ..settings import Settings, parse_seconds
+from ..studies.plan import Plan
+from ..studies.searches import Search, find_learner
+from ..tracking.datasets import DataSource
+from ..tracking.experiments import check_name, name_from
+from ..tracking.revisions import check_label
+from ..tracking.workspace import Workspace
+from .inputs import load_plugins, problem_spec, read, read_options, with_commas_split
+from .observer import Observer
+
+_DATA_SUFFIXES = {
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".parquet",
+    ".pq",
+    ".xlsx",
+    ".jsonl",
+    ".ndjson",
+    ".json",
+    ".npy",
+}
+_COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zip", ".zst"}
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    name: str
+    problem: Problem
+    source: DataSource
+    test: Table | None = None
+
+
+def prepare(settings: Settings, workspace: Workspace, observer: Observer) -> Prepared:
+    if settings.name is None and workspace.on_server:
+        raise StackyardError("On a shared MLflow server, name the experiment with --name.")
+    if settings.data_uri and settings.extra_train:
+        raise StackyardError("Workers cannot read --extra-train from --data-uri. Leave out one.")
+    check_names(settings)
+    data = _data_file(settings)
+    source = DataSource(data.name, settings.data_uri, read_options(settings))
+    test = read(settings.test, settings) if settings.test else None
+    problem = read_problem(settings, observer)
+    if test is not None:
+        problem.schema.features(test)
+    return Prepared(settings.name or default_name(data), problem, source, test)
+
+
+def read_problem(settings: Settings, observer: Observer) -> Problem:
+    """Build the problem, and say what was inferred."""
+    data, spec = _data_file(settings), problem_spec(settings)
+    check_spec(spec)
+    observer.stage(f"Reading {data}")
+    table = read(data, settings)
+    extra = read(settings.extra_train, settings) if settings.extra_train else None
+    problem = build_problem(table, with_commas_split(spec, table), extra)
+    for note in problem.notes:
+        observer.note(note)
+    for warning in problem.warnings:
+        observer.warn(warning)
+    return problem
+
+
+def _data_file(settings: Settings) -> Path:
+    if settings.data is None:
+        raise StackyardError("Name the table, as in: stackyard run train.csv --target COLUMN")
+    return settings.data
+
+
+def check_names(settings: Settings) -> None:
+    if settings.name is not None:
+        check_name(settings.name)
+    if settings.model_name is not None:
+        check_name(settings.model_name, "--model-name")
+    if settings.label is not None:
+        check_label(settings.label)
+
+
+def default_name(data: Path) -> str:
+    """The file's name without its extensions: sales.2024.csv.gz gives sales.2024."""
+    for suffixes in (_COMPRESSED_SUFFIXES, _DATA_SUFFIXES):
+        if data.suffix.lower() in suffixes:
+            data = data.with_suffix("")
+    return name_from(data.name)
+
+
+def make_plan(settings: Settings, problem: Problem, observer: Observer) -> Plan:
+    """The learners that suit the problem, with their spaces checked."""
+    plugins, spaces, fixed = load_plugins(settings), settings.space or {}, settings.fixed or {}
+    for name in (*spaces, *fixed):
+        find_learner(name, plugins)
+    learners: list[Learner] = []
+    skipped: dict[str, list[str]] = {}
+    for learner in _wanted_learners(settings, problem, plugins):
+        if reason := learner.unsuitable(problem):
+            skipped.setdefault(reason, []).append(learner.name)
+        else:
+            learners.append(learner)
+    reasons = [f"{', '.join(names)}: {reason}." for reason, names in skipped.items()]
+    if not learners:
+        raise StackyardError(f"None of these learners suits the table. {' '.join(reasons)}")
+    for reason in reasons:
+        observer.note(f"Skipping {reason}")
+    plan = Plan(
+        learners=tuple(learner.name for learner in learners),
+        sampler=settings.sampler,
+        seed=settings.seed,
+        spaces=spaces,
+        fixed=fixed,
+        trial_timeout=parse_seconds(settings.trial_timeout, "--trial-timeout"),
+    )
+    for learner in learners:
+        Search.of(learner, plan, problem)
+    return plan
+
+
+def _wanted_learners(
+    settings: Settings, problem: Problem, plugins: Mapping[str, object]
+) -> list[Learner]:
+    own = [plugin.name for plugin in plugins.values() if isinstance(plugin, Learner)]
+    if settings.learners:
+        chosen = (
+            plugins.get(each, each) if isinstance(each, str) else each for each in settings.learners
+        )
+        names = [str(getattr(each, "name", each)) for each in chosen]
+    elif settings.sampler == "grid":
+        names = [*(settings.space or {}), *own] or list(LEARNER_NAMES)
+    else:
+        names = [*LEARNER_NAMES, *own, *(settings.space or {})]
+    return [find_learner(name, plugins) for name in dict.fromkeys(names)]
