@@ -29,7 +29,7 @@ class Learner(ABC):
     libraries: tuple[str, ...] = ()
     """The distributions that its saved models need, beyond NumPy, SciPy and pandas."""
     imports: tuple[str, ...] = ()
-    """Modules to import before fitting, so that their threads are limited and no probe times them."""
+    """Imported before fitting, so that their threads are limited and no probe times the import."""
     vocabulary = 0
     """How many tokens of text it takes as sparse columns; zero if it needs dense input."""
     joint_labels = False
@@ -93,7 +93,9 @@ class Learner(ABC):
     def view_of(self, problem: Problem, config: Config) -> str:
         view = config.view or self.default_view(problem)
         if view not in self.views:
-            raise StackyardError(f"{self.name} has no view '{view}'. {suggestion(view, self.views)}")
+            raise StackyardError(
+                f"{self.name} has no view '{view}'. {suggestion(view, self.views)}"
+            )
         return view
 
     def estimate_seconds(self, problem: Problem, config: Config) -> float:

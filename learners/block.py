@@ -1,7 +1,9 @@
 """A fitted group of columns. A view is a few of them side by side."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from ..problem.features import Features
 from ..problem.labels import Labels
@@ -20,3 +22,6 @@ class Block(Packed, ABC):
     def apply_to_training(self, features: Features, labels: Labels) -> Matrix:
         """The columns of the rows that it was fitted on, which must not show their own labels."""
         return self.apply(features)
+
+
+Fitter: TypeAlias = Callable[[Features, Labels], Block]

@@ -32,17 +32,17 @@ class CatBoost(Booster):
     default_rate = 0.03
     rounds_parameter = "iterations"
     rounds_aliases = ("n_estimators", "iterations", "num_boost_round", "num_trees")
-    distance = 45
+    distance = 40
 
     def dimensions(self, problem: Problem) -> Space:
-        rate = 2 * starting_rate(shape_of(problem))
+        rate = 2.5 * starting_rate(shape_of(problem))
         return {
             "learning_rate": Float(rate / 3, rate * 1.5, log=True),
             "depth": Int(3, 8),
             "l2_leaf_reg": Float(1.0, 20.0, log=True),
             "random_strength": Float(0.1, 5.0, log=True),
             "rsm": Float(0.2, 1.0),
-            "border_count": Choice((128,)),
+            "border_count": Choice((128 if shape_of(problem).columns < 25 else 64,)),
             "leaf_estimation_iterations": Choice((1,)),
             EARLY_STOPPING: Choice((True,)),
         }
@@ -50,7 +50,7 @@ class CatBoost(Booster):
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         shape = shape_of(problem)
         usual: Params = {
-            "learning_rate": 2 * starting_rate(shape),
+            "learning_rate": 2.5 * starting_rate(shape),
             "depth": 6 if shape.rows > 3000 else 5,
             "l2_leaf_reg": 3.0,
             "random_strength": 1.0,
@@ -58,7 +58,7 @@ class CatBoost(Booster):
         }
         yield Start(usual, 11 if shape.outputs < 10 else 23)
         yield Start({**usual, "view": "targets", "depth": 4, "rsm": 0.4}, 21)
-        yield Start({**usual, "view": "ratios", "depth": 7, "rsm": 0.2}, 30)
+        yield Start({**usual, "view": "ratios", "rsm": 0.15}, 30)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         depth, width = number(params, "depth", 6), shape.width(view) * number(params, "rsm", 1)
@@ -93,6 +93,7 @@ class _Growth(Growth):
     """CatBoost cannot pause, so it trains in `foresee`, and a step only uncovers the next tree."""
 
     resumable = False
+    eager = True
 
     def __init__(self, job: Job, model: Any) -> None:
         self._job: Job | None = job
@@ -111,8 +112,10 @@ class _Growth(Growth):
         if outlook.patience is not None and outlook.watched and len(outlook.watched[0]):
             # This only bounds how far the folds go. They choose the round together, afterwards.
             seen, labels = outlook.watched
-            watched = Pool(job.valid[seen], labels.y, weight=labels.weight, thread_count=job.threads)
-            watching = {"eval_set": watched, "early_stopping_rounds": 3 * outlook.patience}
+            watched = Pool(
+                job.valid[seen], labels.y, weight=labels.weight, thread_count=job.threads
+            )
+            watching = {"eval_set": watched, "early_stopping_rounds": 2 * outlook.patience}
         self._model.fit(train, callbacks=[_Stopper(outlook)], use_best_model=False, **watching)
 
     def step(self) -> bool:

@@ -30,7 +30,7 @@ def coded_columns(features: Features) -> Indices:
     """Numeric columns of repeated whole numbers, which may be codes rather than amounts."""
     numbers = np.nan_to_num(features.numbers[:: -(-len(features) // _SAMPLE)])
     whole = np.flatnonzero((numbers == np.rint(numbers)).all(axis=0))
-    coded = [j for j in whole if 2 < len(np.unique(numbers[:, j])) <= len(numbers) / 3]
+    coded = [j for j in whole if 2 < len(np.unique(numbers[:, j])) <= 0.6 * len(numbers)]
     return np.array(coded, dtype=np.intp)
 
 
@@ -57,7 +57,10 @@ class Keys(Packed):
         categories, coded = np.arange(len(features.levels)), coded_columns(features)
         every = np.arange(len(categories) + len(coded))
         rows = np.arange(0, len(features), -(-len(features) // _SAMPLE))
-        hashes, sampled = cls(categories, coded, every, every)(features.take(rows)), labels.take(rows)
+        hashes, sampled = (
+            cls(categories, coded, every, every)(features.take(rows)),
+            labels.take(rows),
+        )
         worth = [relevance(np.unique(h, return_inverse=True)[1], sampled) for h in hashes.T]
         ranked = np.argsort(-np.array(worth), kind="stable")
         chosen = [(j, j) for j in ranked]
@@ -72,7 +75,7 @@ class Keys(Packed):
         coded = features.numbers[:, self.coded]
         # Adding zero, and one stand-in for every NaN, give equal values equal bits.
         coded = np.where(np.isnan(coded), np.inf, coded + 0.0)
-        bits = np.hstack([features.categories[:, self.categories], coded]).view(np.uint64)
+        bits: Hashes = np.hstack([features.categories[:, self.categories], coded]).view("uint64")
         hashes = mix(mix(bits) + np.arange(bits.shape[1], dtype=np.uint64))
         return hashes.take(self.left, axis=1) * np.uint64(3) + hashes.take(self.right, axis=1)
 
@@ -174,7 +177,9 @@ class TargetMeans(Block):
         encoded = np.zeros((*codes.shape, self.table.shape[1]), dtype=np.float32)
         for split in inner_splits(labels) if size else ():
             if len(seen := split.train):
-                table = _table(codes[seen], targets[seen], weights[seen], size, len(codes) / len(seen))
+                table = _table(
+                    codes[seen], targets[seen], weights[seen], size, len(codes) / len(seen)
+                )
                 encoded[split.valid] = table.take(codes[split.valid], axis=0)
         if labels.groups is None and labels.time is None:
             # Counts hold no labels, so leaving out the row itself is enough, and less noisy.

@@ -131,7 +131,10 @@ def _assemble(problem: Problem, scores: list[Scores]) -> Scores:
 
 def _latency_ms(problem: Problem, member: Member) -> float:
     """Timed on one fold model, since the others are alike and waking each one takes time."""
-    row, one = problem.features.take(problem.folds.scored[:1]), replace(member, models=member.models[:1])
+    row, one = (
+        problem.features.take(problem.folds.scored[:1]),
+        replace(member, models=member.models[:1]),
+    )
     times = []
     for _ in range(3):
         began = time.perf_counter()

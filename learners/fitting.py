@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import ClassVar
 
 from ..problem.labels import Labels, Rows, Scores
 from .cache import Cache
@@ -63,7 +62,10 @@ class Outlook:
 class Growth(ABC):
     """A model that is fitted a round at a time. Its first rounds never depend on later ones."""
 
-    resumable: ClassVar[bool] = True
+    resumable = True
+    """Whether it can go on after other folds have grown."""
+    eager = False
+    """Whether it does all its work in `foresee`, so that steps take no time."""
     checkpoint_bytes = 0
     """What it holds for each checkpoint that it has not been told to forget."""
 

@@ -60,7 +60,7 @@ class _Forest(GrowingLearner):
 class RandomForest(_Forest):
     name = "random_forest"
     kind = "RandomForest"
-    seconds_per_cell = 2.2e-8
+    seconds_per_cell = 9e-9
 
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         leaf = _smallest_leaf(problem)
@@ -71,13 +71,15 @@ class RandomForest(_Forest):
 class ExtraTrees(_Forest):
     name = "extra_trees"
     kind = "ExtraTrees"
-    seconds_per_cell = 9e-9
+    seconds_per_cell = 4e-9
 
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         shape, leaf = shape_of(problem), _smallest_leaf(problem)
         features = round(min(0.6, 1.8 / max(shape.columns, 1) ** 0.5), 2)
         features = max(features, 0.1)
-        yield Start({"min_samples_leaf": leaf, "max_features": features}, 4 if shape.rows < 20_000 else 9)
+        yield Start(
+            {"min_samples_leaf": leaf, "max_features": features}, 4 if shape.rows < 20_000 else 9
+        )
         yield Start({"min_samples_leaf": leaf, "max_features": 0.2, "view": "ratios"}, 18)
         yield Start({"min_samples_leaf": 5 * leaf, "max_features": 0.7}, 25)
 
@@ -113,7 +115,9 @@ class _Growth(Growth):
             self._forest.fit(self._X, self._labels.y, sample_weight=self._labels.weight)
             self._trees = [tree.tree_ for tree in self._forest.estimators_]
             allowed = min(_BATCH_SECONDS, self._clock.left / 2)
-            self._batch = max(int(batch * allowed / (time.perf_counter() - began)), self._forest.n_jobs)
+            self._batch = max(
+                int(batch * allowed / (time.perf_counter() - began)), self._forest.n_jobs
+            )
         self._rounds += 1
         return True
 

@@ -19,7 +19,7 @@ from .trial import Trial
 
 _CHECKPOINT_BYTES = 16_000_000
 _FEWEST_CHECKPOINTS = 10
-_SMALLEST_GAIN = 2e-4
+_SMALLEST_GAIN = 6e-4
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Track:
         self.checkpoints: dict[int, Checkpoint] = {}
         self.rounds = 0
         self.resumable = all(growth.resumable for growth in self._growths)
+        self._eager = any(growth.eager for growth in self._growths)
         self.setup_seconds = time.perf_counter() - began
         self.growing_seconds = self.checkpoint_seconds = 0.0
 
@@ -50,7 +51,7 @@ class Track:
 
     def foresee(self, rounds: int, clock: Clock, patience: int | None = None) -> None:
         began = time.perf_counter()
-        watched = None if self.resumable else self._mould.heads.watched(self._labels)
+        watched = self._mould.heads.watched(self._labels) if self._eager else None
         for growth in self._growths:
             growth.foresee(Outlook(rounds, clock, patience, watched))
         self.growing_seconds += time.perf_counter() - began
@@ -59,7 +60,7 @@ class Track:
         """Grow to `rounds`, or as near as time allows, and take a checkpoint there."""
         while self.rounds < rounds:
             late = self.rounds and clock.left < self.round_seconds + self.checkpoint_seconds
-            if late and self.resumable:
+            if late and not self._eager:
                 break
             began = time.perf_counter()
             if not all(growth.step() for growth in self._growths):

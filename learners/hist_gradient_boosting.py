@@ -46,7 +46,10 @@ class HistGradientBoosting(DirectLearner):
         yield Start(point, 28)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
-        leaves, width = min(number(params, "max_leaf_nodes", 31), shape.rows / 20 + 2), shape.width(view)
+        leaves, width = (
+            min(number(params, "max_leaf_nodes", 31), shape.rows / 20 + 2),
+            shape.width(view),
+        )
         tree = 5e-4 + leaves * (5e-5 + 2e-6 * width) + shape.rows * (width + 14) * 3e-9
         return number(params, "max_iter", 100) * shape.outputs * tree
 

@@ -25,7 +25,7 @@ class Knn(DirectLearner):
     """A row's sample weight multiplies its vote."""
 
     name = "knn"
-    views = ("standard", "robust")
+    views = ("standard", "robust", "weighted")
     joint_labels = True
     most_rows = 30_000
     cost_exponent = 1.0
@@ -38,12 +38,17 @@ class Knn(DirectLearner):
         shape = shape_of(problem)
         view = "robust" if shape.columns else "standard"
         yield Start({"n_neighbors": 10, "view": view}, 8.5 if shape.rows < 20_000 else 22)
+        yield Start({"n_neighbors": 10, "view": "weighted"}, 8.6)
         yield Start({"n_neighbors": 50, "view": view}, 31)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         width = shape.width(view)
         pair = 1e-9 + width * (4e-11 if number(params, "p", 2) == 2 else 1e-9)
-        return shape.rows / 4 * (shape.rows * pair + number(params, "n_neighbors", 5) * (width + 60) * 4e-9)
+        return (
+            shape.rows
+            / 4
+            * (shape.rows * pair + number(params, "n_neighbors", 5) * (width + 60) * 4e-9)
+        )
 
     def parameter_names(self, problem: Problem) -> Collection[str]:
         return ("n_neighbors", "weights", "p")
@@ -87,7 +92,9 @@ class Neighbours(Predictor):
     def predict(self, X: Matrix) -> Scores:
         X = X.astype(self.points.dtype, copy=False)
         cells = len(self.points) + (self.count + _SPARE) * X.shape[1]
-        return np.concatenate([self._vote(X[rows]) for rows in chunks(len(X), _CHUNK_CELLS // cells)])
+        return np.concatenate(
+            [self._vote(X[rows]) for rows in chunks(len(X), _CHUNK_CELLS // cells)]
+        )
 
     def _vote(self, X: Floats) -> Scores:
         candidates = np.sort(self._candidates(X), axis=1)

@@ -49,6 +49,8 @@ class LightGBM(Booster):
         }
         if problem.metric.name == "mae":
             space["objective"] = Choice(("l1", "l2"))
+        elif _is_skewed_amount(problem):
+            space["objective"] = Choice(("l2", "tweedie"))
         return space
 
     def portfolio(self, problem: Problem) -> Iterable[Start]:
@@ -66,23 +68,40 @@ class LightGBM(Booster):
         random: Params = {**usual, "extra_trees": True, "min_child_samples": 5}
         deep: Params = {**random, "num_leaves": min(3 * leaves, 255), "colsample_bytree": 0.8}
         encoded = "encoded" if shape.offers("encoded") else "raw"
+        # Text alone is better left to linear models and the network.
+        late = 0 if shape.columns else 5 + 2 * shape.outputs
         if shape.text:
-            yield Start({**usual, "view": "encoded"}, 6 if shape.columns == 0 else 1)
-            yield Start({**usual, "colsample_bytree": 0.15, "min_child_samples": 5}, 14)
+            yield Start({**usual, "view": "encoded"}, 1 + late)
+            yield Start({**usual, "colsample_bytree": 0.15, "min_child_samples": 5}, 14 + late)
         else:
             yield Start({**usual, "learning_rate": 1.5 * rate}, 1)
         yield Start({**random, "view": "pair_targets", "colsample_bytree": 0.3}, 7)
-        yield Start({**deep, "view": encoded}, 10)
-        yield Start({**usual, "view": "targets", "num_leaves": max(leaves // 4, 4), "colsample_bytree": 0.4}, 12)
+        yield Start({**deep, "view": encoded}, 10 + late)
+        yield Start(
+            {
+                **usual,
+                "view": "targets",
+                "num_leaves": max(leaves // 4, 4),
+                "colsample_bytree": 0.4,
+            },
+            12,
+        )
         yield Start({**usual, "view": "ratios", "colsample_bytree": 0.25}, 14)
-        yield Start({**usual, "view": encoded, "num_leaves": max(leaves // 5, 3), "colsample_bytree": 0.4}, 20)
+        yield Start(
+            {**usual, "view": encoded, "num_leaves": max(leaves // 5, 3), "colsample_bytree": 0.4},
+            20,
+        )
+        if _is_skewed_amount(problem) and problem.metric.name != "mae":
+            yield Start({**usual, "objective": "tweedie", "view": encoded}, 9.5)
         slow: Params = {"learning_rate": rate / 2, "colsample_bytree": 0.4, "view": encoded}
         yield Start({**deep, **slow, "extra_trees": False, "reg_lambda": 5.0}, 24)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
-        width = (shape.width(view) + 3 * shape.tokens * (view == "raw")) * number(params, "colsample_bytree", 1)
+        width = (shape.width(view) + 3 * shape.tokens * (view == "raw")) * number(
+            params, "colsample_bytree", 1
+        )
         leaves = min(number(params, "num_leaves", 31), shape.rows / 20 + 2)
-        scanned = width + 3000 * (shape.sparse and view == "raw")
+        scanned = width + min(shape.rows * shape.tokens / 400, 3000) * (view == "raw")
         tree = 5e-5 + shape.rows * (width + 14) * 2.6e-9 + leaves * (scanned + 6) * 1.6e-6
         return self.expected_rounds(shape, params) * shape.outputs * tree
 
@@ -94,6 +113,13 @@ class LightGBM(Booster):
 
     def begin(self, job: Job) -> Growth:
         return _Growth(job, self.library_params(job.params))
+
+
+def _is_skewed_amount(problem: Problem) -> bool:
+    """Prices and counts are often products of effects, which a logarithmic link suits."""
+    y = problem.labels.y[problem.folds.training]
+    regression = problem.labels.task is Task.REGRESSION and problem.metric.name != "rmsle"
+    return bool(regression and y.min() >= 0 and y.mean() - np.median(y) > 0.15 * y.std())
 
 
 class _Growth(Growth):
@@ -119,9 +145,18 @@ class _Growth(Growth):
         def bin_data() -> tuple[Any, Any]:
             weight = class_weighted(labels, class_weight)
             # Without the filter, the bins do not depend on the tuned parameters and can be reused.
-            shared = {**binning, "feature_pre_filter": False, "verbosity": -1, "num_threads": job.threads}
+            shared = {
+                **binning,
+                "feature_pre_filter": False,
+                "verbosity": -1,
+                "num_threads": job.threads,
+            }
             train = lightgbm.Dataset(
-                job.X, labels.y, weight=weight, categorical_feature=list(job.categorical), params=shared
+                job.X,
+                labels.y,
+                weight=weight,
+                categorical_feature=list(job.categorical),
+                params=shared,
             )
             valid = train.create_valid(job.valid, np.zeros(job.valid.shape[0]), params=shared)
             return train.construct(), valid.construct()

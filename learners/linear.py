@@ -38,20 +38,28 @@ class Linear(DirectLearner):
 
         if shape.sparse:
             regression = problem.labels.task is Task.REGRESSION
-            yield start("bins" if shape.numbers else "standard", 1.0 if regression else 15.0, 3)
+            yield start(
+                "bins" if shape.numbers else "standard",
+                1.0 if regression else 20.0,
+                3 if shape.outputs < 6 else 11,
+            )
             yield start("standard", 0.3 if regression else 4.0, 16)
         else:
-            yield start("bins" if shape.numbers else "standard", 0.1 if shape.rows < 3000 else 0.3, 2)
+            yield start(
+                "bins" if shape.numbers else "standard", 0.1 if shape.rows < 3000 else 0.3, 2
+            )
             yield start("standard", 0.1, 15)
-        yield start("pairs", 0.03 if shape.levels + shape.coded * 100 < 500 else 0.1, 6)
-        yield start("pairs", 0.5 if shape.rows > 5000 else 0.01, 22)
+        # Where most levels are rare, they are the signal, and a strong penalty would erase it.
+        rare = shape.levels + shape.coded_levels > max(shape.rows / 3, 3000)
+        yield start("pairs", 0.5 if rare else 0.03, 6)
+        yield start("pairs", 0.05 if rare else 0.3 if shape.rows > 5000 else 0.01, 22)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         sparse = shape.sparse or view == "pairs"
         entries = shape.rows * (shape.width(view) + shape.tokens)
         step = 3e-4 + entries * (shape.outputs + 2) * (7e-10 if sparse else 1.5e-10)
         step += shape.outputs * (shape.rows * 3e-8 + sparse * min(entries / 20, 1e5) * 8e-8)
-        return 0.6 * number(params, "max_iter", 100) * step
+        return 0.25 * number(params, "max_iter", 100) * step
 
     def estimator(self, task: Task, params: Params, seed: int) -> Any:
         from sklearn.linear_model import LogisticRegression, Ridge
@@ -64,7 +72,9 @@ class Linear(DirectLearner):
         # Ridge would round the targets to the matrix's float32.
         X = job.X.astype(np.float64, copy=False) if labels.task is Task.REGRESSION else job.X
         estimator = self.estimator(labels.task, job.params, job.seed)
-        return LinearModel.of(labels.task, estimator.fit(X, labels.y, sample_weight=labels.weight), X)
+        return LinearModel.of(
+            labels.task, estimator.fit(X, labels.y, sample_weight=labels.weight), X
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,4 +95,6 @@ class LinearModel(Predictor):
         return link(self.task, self.margins(X))
 
     def scaled(self, factor: float, shift: float = 0.0) -> Self:
-        return replace(self, weights=self.weights * factor, intercepts=self.intercepts * factor + shift)
+        return replace(
+            self, weights=self.weights * factor, intercepts=self.intercepts * factor + shift
+        )

@@ -22,7 +22,11 @@ class LinearSvm(DirectLearner):
 
     def dimensions(self, problem: Problem) -> Space:
         if problem.labels.task is Task.REGRESSION:
-            return {"C": Float(0.001, 1.0, log=True), "tol": Choice((0.01,)), "max_iter": Choice((200,))}
+            return {
+                "C": Float(0.001, 1.0, log=True),
+                "tol": Choice((0.01,)),
+                "max_iter": Choice((200,)),
+            }
         if shape_of(problem).sparse:
             # The dual solver's tolerance is on another scale: 0.1 is liblinear's own default.
             solver = {"dual": Choice((True,)), "tol": Choice((0.1,)), "max_iter": Choice((50,))}
@@ -32,11 +36,15 @@ class LinearSvm(DirectLearner):
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         shape = shape_of(problem)
         view = "bins" if shape.numbers else "standard"
-        yield Start({"C": 0.5, "view": view}, 2) if shape.sparse else Start({"C": 0.03, "view": view}, 34)
+        yield (
+            Start({"C": 0.8, "view": view}, 2)
+            if shape.sparse
+            else Start({"C": 0.03, "view": view}, 34)
+        )
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         entries = shape.rows * (shape.width(view) + shape.tokens)
-        return 0.01 + entries * shape.outputs * (4e-8 if shape.sparse else 1.5e-7)
+        return 0.01 + entries * shape.outputs * (2e-8 if shape.sparse else 6e-8)
 
     def parameter_names(self, problem: Problem) -> Collection[str]:
         names: Collection[str] = self._machine(problem.labels.task, {}, 0).get_params()

@@ -89,7 +89,9 @@ def predict_members(members: Sequence[Member], features: Features) -> list[Score
     """Each member's prediction. A view that several of them use is computed once."""
     rows = np.arange(len(features))
     if len(rows) > _CHUNK_ROWS:
-        parts = [predict_members(members, features.take(rows[c])) for c in chunks(len(rows), _CHUNK_ROWS)]
+        parts = [
+            predict_members(members, features.take(rows[c])) for c in chunks(len(rows), _CHUNK_ROWS)
+        ]
         return [np.concatenate(scores) for scores in zip(*parts, strict=True)]
     totals = [np.zeros((len(rows), len(m.models[0].heads.constant))) for m in members]
     features = counted(features)
@@ -102,4 +104,6 @@ def predict_members(members: Sequence[Member], features: Features) -> list[Score
                 if model.transform is not None and (key := model.transform.digest) not in inputs:
                     inputs[key] = (counted(model.transform.apply(features)), {})
                 total += model.predict_matrix(model.view.apply(*inputs[key]))
-    return [(total / len(m.models)).astype(np.float32) for m, total in zip(members, totals, strict=True)]
+    return [
+        (total / len(m.models)).astype(np.float32) for m, total in zip(members, totals, strict=True)
+    ]

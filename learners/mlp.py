@@ -10,7 +10,7 @@ from .base import GrowingLearner, Start, number
 from .fitting import Growth, Job, Schedule
 from .network import NetworkGrowth, Training, steps_per_round
 from .shape import Shape, shape_of
-from .space import Choice, Float, Params, Space
+from .space import Choice, Dimension, Float, Params, Space
 
 
 class Mlp(GrowingLearner):
@@ -26,43 +26,53 @@ class Mlp(GrowingLearner):
 
     def dimensions(self, problem: Problem) -> Space:
         shape = shape_of(problem)
-        layers = ("64", "32", "128") if shape.sparse else ("128,64", "64,64", "128,128,128", "256,128")
-        return {
-            "hidden_layer_sizes": Choice(layers),
-            "learning_rate_init": Float(5e-4, 1e-2, log=True),
-            "alpha": Float(1e-3, 1.0, log=True),
+        layers = ("128,64", "64,64", "128,128,128", "256,128", "64")
+        space: dict[str, Dimension] = {
+            "hidden_layer_sizes": Choice(("64", "32", "128", "128,64") if shape.sparse else layers),
+            "solver": Choice(("muon", "adam")),
+            "learning_rate_init": Float(1e-3, 1.5e-2, log=True),
+            "alpha": Float(0.01, 1.0, log=True),
             "dropout": Float(0.0, 0.5),
             "batch_size": Choice((_batch(shape),)),
         }
+        return {**space, "token_dropout": Float(0.0, 0.7)} if shape.sparse else space
 
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         shape = shape_of(problem)
-        usual: Params = {"learning_rate_init": 2e-3, "alpha": 0.03, "dropout": 0.1}
+        usual: Params = {"learning_rate_init": 5e-3, "alpha": 0.15, "dropout": 0.0}
         if shape.sparse:
-            yield Start({**usual, "dropout": 0.3}, 4)
-            yield Start({**usual, "dropout": 0.5, "hidden_layer_sizes": "128"}, 13)
+            text: Params = {**usual, "solver": "adam", "alpha": 0.03, "token_dropout": 0.5}
+            yield Start({**text, "dropout": 0.2}, 2.5)
+            wider: Params = {"hidden_layer_sizes": "128", "learning_rate_init": 2.5e-3}
+            yield Start({**text, **wider, "dropout": 0.4, "token_dropout": 0.6}, 9)
+            dense: Params = {"view": "bin_targets", "hidden_layer_sizes": "128,64"}
+            yield Start({**text, **dense, "solver": "muon", "dropout": 0.1}, 15)
             return
-        yield Start(usual, 3)
-        yield Start({**usual, "view": "bins"}, 5)
-        yield Start({**usual, "view": "bin_targets", "dropout": 0.25}, 15.5)
-        yield Start({**usual, "hidden_layer_sizes": "256,128", "dropout": 0.2}, 13)
-        deep: Params = {"view": "bins", "hidden_layer_sizes": "128,128,128", "alpha": 0.2}
-        yield Start({**usual, **deep}, 23)
+        # With many classes a network costs the same, while a booster grows a tree for each.
+        yield Start(usual, 0.8 if shape.outputs >= 6 else 5)
+        yield Start({**usual, "view": "bins", "dropout": 0.1}, 3)
+        wider = {"hidden_layer_sizes": "256,128", "dropout": 0.1, "alpha": 0.3}
+        yield Start({**usual, **wider}, 6.5 if shape.outputs >= 6 else 13)
+        yield Start({**usual, "view": "bin_targets", "dropout": 0.25, "solver": "adam"}, 15.5)
+        deep: Params = {"view": "bins", "hidden_layer_sizes": "128,128,128", "alpha": 0.4}
+        yield Start({**usual, **deep, "learning_rate_init": 3e-3}, 23)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         training = _training(params)
         sizes = [shape.width(view) + 4 * shape.tokens, *training.hidden, shape.outputs]
         weights = sum(a * b for a, b in pairwise(sizes))
-        step = 2e-4 + weights * (2e-8 + training.batch * (4e-10 if shape.sparse else 1.2e-10))
-        rounds = number(params, "max_iter", (8 if shape.sparse else 25) * max(shape.rows / 25_000, 1))
+        step = 2e-4 + weights * (1e-8 + training.batch * (3e-10 if shape.sparse else 8e-11))
+        rounds = number(
+            params, "max_iter", (8 if shape.sparse else 25) * max(shape.rows / 25_000, 1)
+        )
         return rounds * steps_per_round(shape.rows, training.batch) * step
 
     def parameter_names(self, problem: Problem) -> Collection[str]:
-        return (*self.dimensions(problem), "max_iter")
+        return {*self.dimensions(problem), "token_dropout", "max_iter"}
 
     def schedule(self, params: Params) -> Schedule:
         if params.get("max_iter") is None:
-            return Schedule(500, patience=4)
+            return Schedule(300, patience=4)
         return Schedule(int(number(params, "max_iter", 0)))
 
     def begin(self, job: Job) -> Growth:
@@ -75,15 +85,19 @@ def _batch(shape: Shape) -> int:
 
 def _training(params: Params) -> Training:
     sizes = str(params.get("hidden_layer_sizes", "128,64")).strip("()[], ").split(",")
-    dropout = number(params, "dropout", 0.1)
-    if not all(size.strip().isdecimal() and int(size) for size in sizes) or not 0 <= dropout < 1:
-        raise StackyardError(
-            'mlp needs hidden_layer_sizes such as 64 or "128,64", and a dropout from 0 to below 1.'
-        )
+    if not all(size.strip().isdecimal() and int(size) for size in sizes):
+        raise StackyardError('mlp needs hidden_layer_sizes such as 64 or "128,64".')
+    dropout, token_dropout = number(params, "dropout", 0.0), number(params, "token_dropout", 0.0)
+    if not (0 <= dropout < 1 and 0 <= token_dropout < 1):
+        raise StackyardError("mlp needs a dropout and a token_dropout from 0 to below 1.")
+    if (solver := str(params.get("solver", "muon"))) not in ("muon", "adam"):
+        raise StackyardError(f"mlp has no solver '{solver}'. Choose from: muon, adam.")
     return Training(
         hidden=tuple(map(int, sizes)),
-        rate=number(params, "learning_rate_init", 2e-3),
-        decay=number(params, "alpha", 0.03),
+        rate=number(params, "learning_rate_init", 5e-3),
+        decay=number(params, "alpha", 0.15),
         dropout=dropout,
+        token_dropout=token_dropout,
+        solver=solver,
         batch=max(int(number(params, "batch_size", 256)), 1),
     )

@@ -52,7 +52,7 @@ class NaiveBayes(DirectLearner):
 
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         if shape_of(problem).sparse:
-            yield Start({"alpha": 0.03}, 0.5)
+            yield Start({"alpha": 0.05}, 0.5)
         elif self.default_view(problem) == "counts":
             yield Start({"alpha": 1.0}, 33)
         else:

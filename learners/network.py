@@ -16,8 +16,8 @@ from .optimisers import Adam, Muon, RowAdagrad
 _FEWEST_STEPS, _MOST_STEPS = 4, 48
 _AVERAGE_EVERY = 4
 _CHUNK_ROWS = 2048
-import os
-E_=lambda k,d: float(os.environ.get(k,d))
+_AVERAGE_SPAN = 0.2  # The share of all the steps so far that the average looks back over.
+_MUON_BOOST, _SPARSE_BOOST = 2, 12  # So that one learning rate suits every update rule.
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class Training:
     rate: float
     decay: float
     dropout: float
+    token_dropout: float
     batch: int
+    solver: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,9 @@ class Network(Predictor):
     def predict(self, X: Matrix) -> Scores:
         X = X.astype(np.float32, copy=False)
         if X.shape[0] > _CHUNK_ROWS:
-            return np.concatenate([self.predict(X[rows]) for rows in chunks(X.shape[0], _CHUNK_ROWS)])
+            return np.concatenate(
+                [self.predict(X[rows]) for rows in chunks(X.shape[0], _CHUNK_ROWS)]
+            )
         for depth, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
             X = (np.maximum(X, 0, out=X) if depth else X) @ weights
             X += biases
@@ -68,12 +72,14 @@ class NetworkGrowth(Growth):
         self._biases[-1] += self._prior()
         rate, decay = training.rate, training.decay
         self._optimisers: list[Adam | Muon | RowAdagrad] = [
-            Muon(weights, rate*E_('MR',4), decay) if E_('MUON',1) else Adam(weights,rate,decay) for weights in self._weights[:-1]
+            Muon(weights, _MUON_BOOST * rate, decay)
+            if training.solver == "muon"
+            else Adam(weights, rate, decay)
+            for weights in self._weights[:-1]
         ]
         self._optimisers.append(Adam(self._weights[-1], rate, decay))
         if not is_dense(self._X):
-            self._weights[0][:] = E_('SI',0.05) * self._random.standard_normal(self._weights[0].shape, np.float32)
-            self._optimisers[0] = RowAdagrad(self._weights[0], E_('SR',20) * rate)
+            self._optimisers[0] = RowAdagrad(self._weights[0], _SPARSE_BOOST * rate)
         self._bias_optimisers = [Adam(biases, rate, 0.0) for biases in self._biases]
         self._averages = [array.copy() for array in (*self._weights, *self._biases)]
         self._networks: dict[int, Network] = {}
@@ -86,9 +92,10 @@ class NetworkGrowth(Growth):
             self._learn(next(self._batches))
             self._steps += 1
             if (self._steps_per_round - done) % every == 0:
-                # The average looks back over a fixed share of all the steps so far.
-                pull = min(1.0, E_('AV',5) * every / (self._steps + E_('AV',5) * every/2))
-                for average, now in zip(self._averages, (*self._weights, *self._biases), strict=True):
+                pull = min(every / (_AVERAGE_SPAN * self._steps + every / 2), 1.0)
+                for average, now in zip(
+                    self._averages, (*self._weights, *self._biases), strict=True
+                ):
                     average *= 1 - pull
                     average += pull * now
         self._rounds += 1
@@ -111,6 +118,8 @@ class NetworkGrowth(Growth):
     def _learn(self, rows: Rows) -> None:
         inputs, masks = [self._X[rows]], []
         kept = 1 - self._training.dropout
+        if self._training.token_dropout and not is_dense(self._X):
+            self._drop_tokens(inputs[0])
         for weights, biases in zip(self._weights[:-1], self._biases[:-1], strict=True):
             hidden = inputs[-1] @ weights
             hidden += biases
@@ -120,7 +129,9 @@ class NetworkGrowth(Growth):
             masks.append(active * np.float32(1 / kept))
             hidden *= masks[-1]
             inputs.append(hidden)
-        error = link(self._task, inputs[-1] @ self._weights[-1] + self._biases[-1]) - self._truth[rows]
+        error = (
+            link(self._task, inputs[-1] @ self._weights[-1] + self._biases[-1]) - self._truth[rows]
+        )
         error *= self._weight[rows] / len(rows)
         for depth in reversed(range(len(inputs))):
             here = error
@@ -130,9 +141,18 @@ class NetworkGrowth(Growth):
             self._optimisers[depth].update(inputs[depth], here)
             self._bias_optimisers[depth].descend(here.sum(axis=0))
 
+    def _drop_tokens(self, batch: Matrix) -> None:
+        kept = np.float32(1 - self._training.token_dropout)
+        batch.data *= (self._random.random(batch.nnz, np.float32) < kept) / kept
+        batch.eliminate_zeros()
+
     def _random_bytes(self, shape: Sequence[int]) -> Matrix:
         size = shape[0] * shape[1]
-        return self._random.bit_generator.random_raw(-(-size // 8)).view(np.uint8)[:size].reshape(shape)
+        return (
+            self._random.bit_generator.random_raw(-(-size // 8))
+            .view(np.uint8)[:size]
+            .reshape(shape)
+        )
 
     def _initial(self, inputs: int, outputs: int) -> Floats:
         return self._random.standard_normal((inputs, outputs), np.float32) / np.float32(inputs**0.5)

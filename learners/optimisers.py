@@ -36,7 +36,7 @@ class Adam:
 
 
 class Muon:
-    """Momentum made nearly orthogonal, so that weak directions are learnt as fast as strong ones."""
+    """Momentum made nearly orthogonal, so that weak directions learn as fast as strong ones."""
 
     def __init__(self, weights: Floats, rate: float, decay: float) -> None:
         self._weights, self._rate, self._decay = weights, rate, decay

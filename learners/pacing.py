@@ -23,7 +23,9 @@ def paced(trial: Trial, clock: Clock, adapt: bool) -> Config:
     if clock.left <= 0:
         raise OutOfTime(estimate)
     # What a user's transformer costs is unknown, so it is always timed.
-    if clock.deadline is None or (_SAFE_FACTOR * estimate < clock.left and not trial.problem.transform):
+    if clock.deadline is None or (
+        _SAFE_FACTOR * estimate < clock.left and not trial.problem.transform
+    ):
         return config
     largest, rows = max(trial.sizes), _FIRST_PROBE_ROWS
     if isinstance(learner, DirectLearner) and largest <= 2 * rows:

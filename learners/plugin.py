@@ -91,7 +91,7 @@ class SklearnLearner(DirectLearner):
         def fit(rows: Rows) -> Any:
             estimator, weights = self.estimator(labels.task, job.params, job.seed), {}
             if labels.weight is not None:
-                weights[_weight_parameter(estimator)] = labels.weight[rows]
+                weights[str(_weight_parameter(estimator))] = labels.weight[rows]
             # Indexing copies, so an estimator that writes to its input cannot spoil the cache.
             estimator.fit(job.X[rows], labels.y[rows], **weights)
             return estimator

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from ..problem.problem import Problem
 from .block import MOST_CELLS
 from .category_blocks import DENSE_LEVELS, coded_columns
@@ -21,6 +23,7 @@ class Shape:
     categories: int
     levels: int
     coded: int
+    coded_levels: int
     tokens: int
     text: bool
     wide: bool
@@ -42,7 +45,8 @@ class Shape:
         needs = {
             "encoded": self.categories > 0 or self.text,
             "targets": self.coded > 0,
-            "bin_targets": self.coded > 0,
+            "bin_targets": self.coded > 0 or (self.text and self.columns > 0),
+            "weighted": self.columns > 1,
             "pair_targets": self.discrete >= 2,
             "pairs": self.discrete >= 2,
             "ratios": self.numbers >= 2,
@@ -78,7 +82,10 @@ def shape_of(problem: Problem) -> Shape:
     if problem not in _shapes:
         features, splits = problem.features, problem.folds.splits
         sample = features.texts[:: -(-len(features) // 500)]
-        letters = sum(min(len(text), MOST_CHARACTERS) for text in sample.flat) / len(sample)
+        letters = sum(min(len(text), MOST_CHARACTERS) for text in sample.ravel().tolist()) / len(
+            sample
+        )
+        coded = coded_columns(features)
         wide = has_wide_matrix(features)
         stored = features.sparse.nnz / len(features) if wide and features.sparse is not None else 0
         _shapes[problem] = Shape(
@@ -88,7 +95,8 @@ def shape_of(problem: Problem) -> Shape:
             numbers=count_numbers(features),
             categories=len(features.levels),
             levels=sum(features.levels),
-            coded=len(coded_columns(features)),
+            coded=len(coded),
+            coded_levels=sum(len(np.unique(features.numbers[:20_000, j])) for j in coded),
             tokens=round(2.5 * letters + stored),
             text=features.texts.shape[1] > 0,
             wide=wide,

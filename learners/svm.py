@@ -29,7 +29,7 @@ _CHUNK_CELLS = 2_000_000
 
 class Svm(DirectLearner):
     name = "svm"
-    views = ("standard", "robust")
+    views = ("standard", "robust", "weighted")
     imports = ("sklearn.svm", "scipy.optimize", "scipy.linalg")
     most_rows = 100_000
     cost_exponent = 1.5
@@ -44,6 +44,7 @@ class Svm(DirectLearner):
         gamma, view = _usual_gamma(shape), "robust" if shape.columns else "standard"
         yield Start({"C": 3.0, "gamma": gamma, "view": view}, 8 if shape.rows < 20_000 else 19)
         yield Start({"C": 3.0, "gamma": gamma * 4, "view": view}, 19.5)
+        yield Start({"C": 5.0, "gamma": gamma * 1.5, "view": "weighted"}, 8.2)
         yield Start({"C": 10.0, "gamma": gamma / 5, "view": view}, 27)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
@@ -71,7 +72,9 @@ class Svm(DirectLearner):
         X, (labels, units) = job.X.astype(np.float64), standardised(job.labels)
         solve = _exact if len(X) <= EXACT_ROWS else _approximate
         kernel, weights, intercepts = solve(X, labels, job)
-        return KernelModel(labels.task, kernel, weights * units.spread, intercepts * units.spread + units.mean)
+        return KernelModel(
+            labels.task, kernel, weights * units.spread, intercepts * units.spread + units.mean
+        )
 
 
 def _usual_gamma(shape: Shape) -> float:
@@ -79,7 +82,9 @@ def _usual_gamma(shape: Shape) -> float:
 
 
 def _landmarks(rows: int, params: Params) -> int:
-    return min(int(number(params, "n_components", np.clip((1.2e10 / rows) ** 0.5, 300, 1200))), rows)
+    return min(
+        int(number(params, "n_components", np.clip((1.2e10 / rows) ** 0.5, 300, 1200))), rows
+    )
 
 
 def _machine(task: Task, params: Params) -> Any:
@@ -157,13 +162,17 @@ def _approximate(X: Floats, labels: Labels, job: Job) -> tuple[Kernel, Floats, F
     from scipy.linalg import solve
 
     split = inner_holdout(labels)
-    aside = split.valid if len(split.train) and labels.task is not Task.REGRESSION else split.valid[:0]
+    aside = (
+        split.valid if len(split.train) and labels.task is not Task.REGRESSION else split.valid[:0]
+    )
     rest = np.setdiff1d(np.arange(len(X)), aside)
     chosen = np.random.default_rng(job.seed).permutation(rest)[: _landmarks(len(X), job.params)]
     kernel = Kernel.of(X[chosen], X, job.params)
     weight = class_weighted(labels, job.params.get("class_weight"))
     roots = np.ones((len(X), 1)) if weight is None else np.sqrt(weight)[:, None]
-    targets = labels.y[:, None] if labels.task is Task.REGRESSION else 2.0 * labels.perfect_scores - 1
+    targets = (
+        labels.y[:, None] if labels.task is Task.REGRESSION else 2.0 * labels.perfect_scores - 1
+    )
     intercepts = np.average(targets, axis=0, weights=weight).astype(np.float64)
     gram = (kernel(kernel.points) + 1e-6 * np.eye(len(chosen))) / number(job.params, "C", 1.0)
     moments = np.zeros((len(chosen), targets.shape[1]))
@@ -193,4 +202,6 @@ class KernelModel(Predictor):
     intercepts: Floats
 
     def predict(self, X: Matrix) -> Scores:
-        return link(self.task, self.kernel.times(X.astype(np.float64), self.weights) + self.intercepts)
+        return link(
+            self.task, self.kernel.times(X.astype(np.float64), self.weights) + self.intercepts
+        )

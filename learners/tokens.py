@@ -38,7 +38,9 @@ class Counted(Features):
 
     def take(self, rows: Rows) -> Self:
         assert self.counts is not None
-        return replace(super().take(rows), counts=Counts(self.counts.matrix[rows], self.counts.tokens))
+        return replace(
+            super().take(rows), counts=Counts(self.counts.matrix[rows], self.counts.tokens)
+        )
 
 
 def counted(features: Features, counts: Counts | None = None) -> Features:

@@ -48,9 +48,7 @@ class Trees(Predictor):
     link: str
 
     @classmethod
-    def of(
-        cls, trees: Sequence[Nodes], groups: int, base: Floats, scale: float, link: str
-    ) -> Self:
+    def of(cls, trees: Sequence[Nodes], groups: int, base: Floats, scale: float, link: str) -> Self:
         width = trees[0].values.shape[1]
         # Most leaves of a classifier are pure, and share these first rows.
         values: list[Floats] = [np.zeros((1, width), np.float32), np.eye(width, dtype=np.float32)]

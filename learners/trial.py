@@ -91,7 +91,18 @@ class Trial:
         logarithmic = self.problem.metric.name == "rmsle" and bool(labels.y.min() >= 0)
         heads, tasks = Heads.split(labels, self.learner.joint_labels, logarithmic)
         jobs = [
-            Job(X, task, valid, name, view.categorical, config.params, config.seed, self.threads, cache, (key, head))
+            Job(
+                X,
+                task,
+                valid,
+                name,
+                view.categorical,
+                config.params,
+                config.seed,
+                self.threads,
+                cache,
+                (key, head),
+            )
             for head, task in enumerate(tasks)
         ]
         return Mould(transform, view, heads), jobs, valid
@@ -109,7 +120,9 @@ class Trial:
             order = np.concatenate([order[firsts], np.delete(order, firsts)])
         return np.sort(rows[order[:most]])
 
-    def _transform(self, rows: Rows, labels: Labels, valid: Rows) -> tuple[Transform, Features, Features]:
+    def _transform(
+        self, rows: Rows, labels: Labels, valid: Rows
+    ) -> tuple[Transform, Features, Features]:
         from .transforming import Transform
 
         features = self.problem.features

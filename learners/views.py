@@ -1,15 +1,14 @@
 """Feature views: the ways to turn a table into one matrix, each fitted inside a fold."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
 from ..problem.features import Features
 from ..problem.labels import Labels
-from .block import Block
+from .block import Block, Fitter
 from .category_blocks import OneHot, TargetMeans
 from .matrices import Matrix, side_by_side
 from .number_blocks import (
@@ -24,8 +23,7 @@ from .number_blocks import (
 )
 from .packing import Packed
 from .text_blocks import TextScores, TfIdf
-
-Fitter: TypeAlias = Callable[[Features, Labels], Block]
+from .weighted_block import Weighted
 
 _MOST_COEFFICIENTS = 1_500_000
 
@@ -57,6 +55,7 @@ VIEWS = {
     "ratios": Layout((_plain, Ratios.fit, TargetMeans.fit_categories)),
     "standard": Layout((Standard.fit, OneHot.fit_all), sparse=True),
     "robust": Layout((Robust.fit, OneHot.fit_commonest, _many_levels), sparse=True),
+    "weighted": Layout((partial(Weighted.fit, (Robust.fit, OneHot.fit_commonest, _many_levels)),)),
     "bins": Layout((Robust.fit, Ramps.fit, OneHot.fit_commonest, _many_levels), sparse=True),
     "bin_targets": Layout((Robust.fit, Ramps.fit, OneHot.fit_commonest, TargetMeans.fit_discrete)),
     "pairs": Layout((Robust.fit, Ramps.fit, OneHot.fit_pairs), sparse=True),

@@ -14,7 +14,7 @@ from .boosting import EARLY_STOPPING, Booster, starting_rate
 from .fitting import Growth, Job, Predictor
 from .matrices import Matrix
 from .shape import Shape, shape_of
-from .space import Choice, Float, Int, Params, Space
+from .space import Choice, Float, Int, Params, Space, Value
 
 
 class XGBoost(Booster):
@@ -47,7 +47,9 @@ class XGBoost(Booster):
             "reg_lambda": 3.0,
         }
         yield Start(usual, 17)
-        yield Start({**usual, "view": "pair_targets", "max_depth": depth - 1, "colsample_bynode": 0.2}, 26)
+        yield Start(
+            {**usual, "view": "pair_targets", "max_depth": depth - 1, "colsample_bynode": 0.2}, 26
+        )
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         depth, width = number(params, "max_depth", 6) or 12, shape.width(view)
@@ -60,6 +62,11 @@ class XGBoost(Booster):
 
         kind: Any = XGBRegressor if task is Task.REGRESSION else XGBClassifier
         return kind(**{"random_state": seed, **params})
+
+    def library_params(self, params: Params) -> dict[str, Value]:
+        given = super().library_params(params)
+        stopping = self.schedule(params).patience is not None
+        return {**given, "seed_per_iteration": True} if stopping else given
 
     def begin(self, job: Job) -> Growth:
         estimator = self.estimator(job.labels.task, self.library_params(job.params), job.seed)
@@ -75,7 +82,11 @@ class _Growth(Growth):
         if labels.task is Task.MULTICLASS:
             params |= {"objective": "multi:softprob", "num_class": labels.n_outputs}
         kinds = ["c" if j in job.categorical else "q" for j in range(job.X.shape[1])]
-        shared: dict[str, Any] = {"feature_types": kinds, "enable_categorical": True, "nthread": job.threads}
+        shared: dict[str, Any] = {
+            "feature_types": kinds,
+            "enable_categorical": True,
+            "nthread": job.threads,
+        }
 
         def bin_data() -> tuple[Any, Any]:
             if params.get("tree_method") in (None, "hist", "auto") and not params.get("booster"):
@@ -89,8 +100,10 @@ class _Growth(Growth):
         key = ("xgboost", job.key, *map(params.get, ("max_bin", "tree_method", "booster")))
         size = 2 * job.X.size + 8 * job.valid.size
         self._train, self._valid = job.cache.get(key, bin_data, lambda _: size)
-        # Its random numbers are shared by a thread's boosters, and folds take turns to grow.
-        self._booster = xgboost.Booster({**params, "seed_per_iteration": True}, [self._train, self._valid])
+        # A thread's boosters share one random generator, so folds can take turns only if each
+        # round is seeded afresh. Fixed rounds go without, to match the plain estimator.
+        self.resumable = bool(params.get("seed_per_iteration"))
+        self._booster = xgboost.Booster(params, [self._train, self._valid])
         self._rounds = 0
 
     def step(self) -> bool:
