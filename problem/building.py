@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from . import diagnostics
 from .errors import StackyardError
 from .extra_rows import add_extra_rows
-from .hashing import fingerprint_problem, fingerprint_rows, row_hashes
+from .hashing import fingerprint_rows, row_hashes
 from .labels import Task
-from .metrics import METRICS, get_metric
+from .limits import check_memory
+from .metrics import check_metric_name, get_metric
 from .plugins import plugin_reference, resolve_plugin
 from .problem import Problem
 from .roles import assign_roles, group_codes, group_names, weights_of
@@ -32,8 +32,8 @@ def check_spec(spec: ProblemSpec) -> None:
     """Refuse what is wrong whatever the table holds, so that no file need be read first."""
     if not spec.target:
         raise StackyardError("Name the column to predict with --target.")
-    if isinstance(spec.metric, str) and spec.metric not in METRICS and ":" not in spec.metric:
-        get_metric(spec.metric, Task(spec.task or Task.BINARY))
+    if isinstance(spec.metric, str):
+        check_metric_name(spec.metric)
 
 
 def user_code(spec: ProblemSpec) -> dict[str, Any]:
@@ -49,34 +49,34 @@ def build_problem(table: Table, spec: ProblemSpec, extra_train: Table | None = N
 def build_from_arrays(
     X: Any, y: Any, spec: ProblemSpec, weight: Any = None, groups: Any = None
 ) -> Problem:
-    """Every row and column is kept, and of two classes the later in sorted order is positive."""
-    table, truth = as_table(X, "X"), as_table(y, "y")
+    """Every row and column is kept, and two classes stay in sorted order."""
+    table, truth = as_table(X, "X"), as_table(y.toarray() if hasattr(y, "toarray") else y, "y")
     names = spec.target or tuple(truth.positions)
     if not spec.target and truth.unnamed:
         names = ("target",) if len(names) == 1 else tuple(f"label{at}" for at in range(len(names)))
     if len(names) != len(truth.positions):
         raise StackyardError(f"y has {len(truth.positions)} columns for {len(names)} targets.")
-    added = {
-        _free(n, table): ("y", truth.frame[given])
-        for n, given in zip(names, truth.positions, strict=True)
-    }
-    spec = replace(spec, target=tuple(added))
+    spec = replace(spec, target=tuple(_free(name, table) for name in names))
+    beside = truth.frame.set_axis(spec.target, axis=1)
+    _check_shape("y", (len(truth),), table)
     if weight is not None:
-        added[name := _free("sample_weight", table)] = ("sample_weight", np.asarray(weight))
-        spec = replace(spec, weight=name)
+        _check_shape("sample_weight", np.asarray(weight).shape, table)
+        spec = replace(spec, weight=_free("sample_weight", table))
+        beside[spec.weight] = np.asarray(weight)
     if groups is not None:
-        added[name := _free("groups", table)] = ("groups", np.asarray(groups))
-        spec = replace(spec, group=name)
-    for argument, values in added.values():
-        if values.shape != (len(table),):
-            raise StackyardError(
-                f"{argument} has shape {values.shape}, and X has {len(table)} rows. They must match."
-            )
-    beside = pd.DataFrame({name: values for name, (_, values) in added.items()})
-    table = replace(
-        table, frame=pd.concat([table.frame, beside], axis=1), unnamed=False, source="the data"
-    )
+        _check_shape("groups", np.asarray(groups).shape, table)
+        spec = replace(spec, group=_free("groups", table))
+        beside[spec.group] = np.asarray(groups)
+    frame = pd.concat([table.frame, beside], axis=1)
+    table = replace(table, frame=frame, unnamed=False, source="the data")
     return _build(table, spec, None, guess=False)
+
+
+def _check_shape(argument: str, shape: tuple[int, ...], table: Table) -> None:
+    if shape != (len(table),):
+        raise StackyardError(
+            f"{argument} has shape {shape}, and X has {len(table)} rows. Pass one value for each."
+        )
 
 
 def _free(name: str, table: Table) -> str:
@@ -91,6 +91,7 @@ def _build(whole: Table, spec: ProblemSpec, extra_train: Table | None, guess: bo
     metric = get_metric(spec.metric, target.task)
     code = user_code(spec)
     labels, rows = target.labels(whole)
+    check_memory(len(rows) * labels.n_outputs * 8, f"Predicting each class for {whole.source}")
     table, notes = whole, list(whole.notes)
     if unlabelled := len(whole) - len(rows):
         if not guess:
@@ -131,8 +132,7 @@ def _build(whole: Table, spec: ProblemSpec, extra_train: Table | None, guess: bo
         notes=(*notes, *roles.notes),
         warnings=(f"Ids in column '{roles.id_column}' repeat, so files are matched by row order.",)
         * ambiguous_ids,
-        metric_plugin=_reference(_own_metric(spec)),
-        transform_plugin=_reference(spec.transform),
+        transform_plugin=None if spec.transform is None else plugin_reference(spec.transform),
         code_fingerprint="".join(map(_source_hash, code.values())),
         spec=spec,
     )
@@ -157,6 +157,7 @@ def _finished(problem: Problem) -> Problem:
         warnings=(
             *problem.warnings,
             *diagnostics.rare_classes(labels, folds),
+            *diagnostics.doubtful_classes(labels),
             *diagnostics.leaks(schema, features, labels, folds.training),
             *diagnostics.crossing_duplicates(problem.row_hashes, folds),
         ),
@@ -166,10 +167,6 @@ def _finished(problem: Problem) -> Problem:
 def _own_metric(spec: ProblemSpec) -> Any:
     is_built_in = isinstance(spec.metric, str) and ":" not in spec.metric
     return None if is_built_in else spec.metric
-
-
-def _reference(code: Any) -> str | None:
-    return None if code is None else plugin_reference(code)
 
 
 def _source_hash(code: Any) -> str:

@@ -12,7 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import dates, numerals
-from .spelling import MISSING_WORDS, NOT_A_NUMBER, BadValueError, Lookup, name_of, text_of, truth_of
+from .spelling import (
+    MISSING_WORDS,
+    NOT_A_NUMBER,
+    BadValueError,
+    Lookup,
+    are_truths,
+    composed,
+    name_of,
+    text_of,
+    truth_of,
+)
 from .table import Cells
 
 _UNSEGMENTED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -80,7 +90,7 @@ def texts_of(cells: Cells) -> NDArray[np.object_]:
 
 def _prose(value: Any) -> str:
     text = text_of(value)
-    return "" if text.casefold() in MISSING_WORDS else text.replace("\r\n", "\n")
+    return "" if text.casefold() in MISSING_WORDS else composed(text).replace("\r\n", "\n")
 
 
 def _zero_or_one(value: Any) -> float:
@@ -100,23 +110,28 @@ def category_column(cells: Cells) -> Column:
 
 
 def infer_column(cells: Cells) -> Column:
-    if not isinstance(cells.values, list) and cells.dtype_kind in "biuf":
+    if not isinstance(cells.values, list) and cells.dtype_kind in "biufc":
         return Column(cells.name, Kind.BOOLEAN if cells.dtype_kind == "b" else Kind.NUMBER)
-    if cells.table.frame.dtypes.iloc[cells.table.positions[cells.name]] == "category":
-        return category_column(cells)
-    # Many different numbers in a sample settle it without a pass over a long column.
-    counts = Counter(value.strip() for value in cells.sample if isinstance(value, str))
-    if len(_present(counts)) <= _FEW_VALUES or not _mostly(_present(counts), numerals.readings):
-        counts = Counter(cells.convert(text_of, object).tolist())
-    counts = _present(counts)
-    truths = {truth_of(text) for text in counts}
-    if counts and None not in truths and _spells_truth(counts, truths):
-        return Column(cells.name, Kind.BOOLEAN)
-    if _mostly(counts, numerals.readings):
-        return number_column(cells)
-    if _mostly(counts, dates.readings):
+    if cells.dtype_kind == "M":
         return date_column(cells)
+    if cells.table.frame[cells.name].dtype == "category":
+        return category_column(cells)
+    # Many different numbers or dates in a sample settle it without a pass over a long column.
+    counts = _present(Counter(value.strip() for value in cells.sample if isinstance(value, str)))
+    if len(counts) > _FEW_VALUES and (column := _number_or_date(cells, counts)):
+        return column
+    counts = _present(Counter(cells.convert(text_of, object).tolist()))
+    if are_truths(counts):
+        return Column(cells.name, Kind.BOOLEAN)
+    if column := _number_or_date(cells, counts):
+        return column
     return Column(cells.name, Kind.TEXT) if _is_prose(counts) else category_column(cells)
+
+
+def _number_or_date(cells: Cells, counts: Counter[str]) -> Column | None:
+    if _mostly(counts, numerals.is_number):
+        return number_column(cells)
+    return date_column(cells) if _mostly(counts, dates.readings) else None
 
 
 def number_column(cells: Cells) -> Column:
@@ -135,12 +150,6 @@ def date_column(cells: Cells) -> Column:
 
 def _present(counts: Counter[str]) -> Counter[str]:
     return Counter({text: n for text, n in counts.items() if text.casefold() not in NOT_A_NUMBER})
-
-
-def _spells_truth(counts: Counter[str], truths: set[bool | None]) -> bool:
-    """0 and 1 are numbers, and a lone F or N is more likely a code than a no."""
-    words = [text for text in counts if text.isalpha()]
-    return bool(words) and (len(truths) == 2 or any(len(word) > 1 for word in words))
 
 
 def _mostly(counts: Counter[str], parse: Callable[[str], object]) -> bool:

@@ -1,14 +1,16 @@
 """Dates and times as people write them, and the numbers that they become."""
 
 import re
-from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from .numerals import without_gaps
 from .spelling import NOT_A_NUMBER, BadValueError, text_of
 from .table import DATE_ORDERS, Cells
 
@@ -105,19 +107,22 @@ def _day(year: str, month: str, day: str) -> datetime | None:
         return None
 
 
-def date_order(cells: Cells) -> str | None:
-    """The order that is given, or the one that every value of the column allows."""
-    return cells.table.options.date_order or _order_shown(cells.distinct[0])
-
-
-def _order_shown(values: Iterable[Any]) -> str | None:
+def date_order(cells: Cells, trained: str | None = None) -> str | None:
+    """The order that is given, or else one that every value allows: training's, or the only one."""
+    if given := cells.table.options.date_order:
+        return given
     possible = set(DATE_ORDERS)
-    for value in values:
+    for value in cells.distinct[0]:
         if isinstance(value, str) and not _ISO.fullmatch(value) and (meanings := readings(value)):
             possible &= meanings.keys()
+    if trained in possible:
+        return trained
     # Nearly every 03/04/21 could start with its year, and hardly any does.
     possible = possible - {"ymd"} or possible
-    return possible.pop() if len(possible) == 1 else None
+    if len(possible) == 1:
+        return possible.pop()
+    # Where values contradict each other, any one order will have the odd ones named.
+    return None if possible else trained or DATE_ORDERS[0]
 
 
 def moments_of(
@@ -127,7 +132,12 @@ def moments_of(
     if cells.dtype_kind == "M":
         in_utc = pd.to_datetime(cells.values, utc=True).dt.tz_localize(None)
         return np.asarray(in_utc.to_numpy(dtype="datetime64[us]"))
-    order = date_order(cells) or trained_order
+    if (texts := cells.arrow_texts) is not None:
+        texts = without_gaps(texts)
+        for iso_type in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            with suppress(pa.ArrowInvalid):
+                return np.asarray(texts.cast(iso_type).cast(pa.timestamp("us")))
+    order = date_order(cells, trained_order)
 
     def microseconds(value: Any) -> int:
         if text_of(value).casefold() in NOT_A_NUMBER:
@@ -148,7 +158,7 @@ def _moment(value: Any, order: str | None, fix: str) -> datetime:
     moments = {moment for key, moment in meanings.items() if key != "ymd"} or {meanings["ymd"]}
     if len(moments) > 1:
         raise BadValueError(
-            "could have its day or its month first. Pass --date-order dmy or --date-order mdy"
+            f"could have its day or its month first. Pass --date-order dmy or mdy{fix}"
         )
     return moments.pop()
 

@@ -21,6 +21,7 @@ from .table import ReadOptions, Table, column_names, require_columns
 
 _DELIMITERS = "\t;,|"
 _HEAD_CHARACTERS = 2**18
+_BLOCK_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def read_delimited(path: Path, options: ReadOptions, required: Collection[str]) 
             rows = _read_line_by_line(path, options, layout, names)
     table = Table(rows.to_pandas(), str(path), options, delimiter=layout.delimiter)
     table = tidy(table, header, layout.title_rows)
-    if any(name in table.positions for name in names[len(layout.header) :]):
+    if not table.positions.keys().isdisjoint(names[len(layout.header) :]):
         raise StackyardError(
             f"The header of {path}, on line {layout.header_line}, has {len(layout.header)} fields "
             f"and its rows have {layout.width}. Name every column, and quote values that hold "
@@ -76,7 +77,7 @@ def _find_layout(path: Path, options: ReadOptions) -> _Layout:
                     f"Line {len(lines) + 1} of {path} is over the limit of "
                     f"{MOST_ROW_BYTES // 2**20} MB. Check that the file is a table."
                 )
-            if "\0" in line:
+            if "\0" in line and not lines:  # UTF-16 is also valid UTF-8, with NULs.
                 raise UnicodeError
             lines.append(line.removeprefix("\N{BYTE ORDER MARK}"))
             size += len(line)
@@ -94,14 +95,8 @@ def _find_layout(path: Path, options: ReadOptions) -> _Layout:
     widths = {len(row) for row in rows[at + 1 :] if any(row)}
     width = max(len(rows[at]), min(widths, default=0))
     titles = sum(any(map(str.strip, row)) for row in rows[:at])
-    spaced = rows != _parsed(lines, delimiter, rows)
+    spaced = any(f'{delimiter} "' in line for line in lines)
     return _Layout(delimiter, rows[at], ends[at], titles, width, spaced)
-
-
-def _parsed(lines: list[str], delimiter: str, spaced: list[list[str]]) -> list[list[str]]:
-    if not any(f'{delimiter} "' in line or line.startswith(' "') for line in lines):
-        return spaced
-    return [[cell.lstrip(" ") for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
 
 
 def _fit(lines: list[str], delimiter: str) -> float:
@@ -123,7 +118,7 @@ def _read_quickly(path: Path, options: ReadOptions, layout: _Layout, names: list
             file,
             arrow_csv.ReadOptions(
                 use_threads=False,
-                block_size=MOST_ROW_BYTES,
+                block_size=_BLOCK_BYTES,
                 skip_rows=layout.header_line,
                 column_names=names,
                 encoding=options.encoding or "utf8",

@@ -1,5 +1,6 @@
 """What a user should know before tuning starts: what was inferred, and what could mislead."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +14,9 @@ from .folds import Folds
 from .labels import Labels, Rows, Task
 from .metrics import Metric
 from .schema import Schema
+from .spelling import MISSING_WORDS, loose_name
 
-_MOST_CHECKED_ROWS = 10_000
+_MOST_CHECKED_ROWS = 5_000
 _LEAK_SHARE = 0.01
 _CLEAR_EVIDENCE = 15
 
@@ -27,6 +29,8 @@ def describe(schema: Schema, labels: Labels, folds: Folds, metric: Metric) -> It
         Task.REGRESSION: "",
     }[schema.task]
     yield f"Task: {schema.task}{detail}, {len(labels):,} rows. Metric: {metric.name}."
+    if schema.task is Task.MULTICLASS and all(isinstance(c, int | float) for c in schema.classes):
+        yield "The target's numbers are taken as classes. For a quantity, pass --task regression."
     for kind in Kind:
         if names := [column.name for column in schema.encoder.of_kind(kind)]:
             yield f"{kind.capitalize()} columns ({len(names):,}): {listed(names)}."
@@ -48,6 +52,14 @@ def rare_classes(labels: Labels, folds: Folds) -> Iterator[str]:
     count = sum(split.repeat == 0 for split in folds.splits)
     if rare := [f"{c} ({n})" for c, n in zip(labels.classes, counts, strict=True) if n < count]:
         yield f"Classes with fewer rows than the {count} folds: {listed(rare)}."
+
+
+def doubtful_classes(labels: Labels) -> Iterator[str]:
+    names = Counter(loose_name(label) for label in labels.classes)
+    if alike := [label for label in labels.classes if names[loose_name(label)] > 1]:
+        yield f"These are separate classes, though spelt almost alike: {listed(alike)}."
+    if blanks := [c for c in labels.classes if loose_name(c) in MISSING_WORDS - {"none"}]:
+        yield f"Taken as a class: {listed(blanks)}. If it means unknown, empty those cells."
 
 
 def leaks(schema: Schema, features: Features, labels: Labels, rows: Rows) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Which rows train and which validate."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -32,9 +33,13 @@ class Folds:
     @cached_property
     def scored(self) -> Rows:
         """The rows that have out-of-fold predictions, ascending."""
-        return np.unique(np.concatenate([split.valid for split in self.splits]))
+        return _union(split.valid for split in self.splits)
 
     @cached_property
     def training(self) -> Rows:
         """The rows that a model may learn from, ascending."""
-        return np.union1d(self.scored, np.concatenate([split.train for split in self.splits]))
+        return _union([self.scored, *(split.train for split in self.splits)])
+
+
+def _union(row_sets: Iterable[Rows]) -> Rows:
+    return np.flatnonzero(np.bincount(np.concatenate(list(row_sets))))

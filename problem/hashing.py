@@ -45,7 +45,7 @@ def _column_hashes(
         yield column.name, np.fromiter(map(_hash_text, texts), np.uint64, len(texts))
     # By name and not by code, so that categories that training never saw still differ.
     for column in encoder.of_kind(Kind.CATEGORY):
-        yield column.name, encoder.named(table).cells(column.name).convert(_hash_name, np.uint64)
+        yield column.name, table.cells(column.name).convert(_hash_name, np.uint64)
     if schema.task in (Task.BINARY, Task.MULTICLASS):
         yield schema.targets[0], table.cells(schema.targets[0]).convert(_hash_name, np.uint64)
     else:
@@ -111,7 +111,7 @@ def _digest(*parts: object) -> str:
     for part in parts:
         if isinstance(part, np.ndarray):
             digest.update(repr(part.shape).encode())
-            digest.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8))
+            digest.update(np.ascontiguousarray(part).ravel().data)
         else:
             digest.update(json.dumps(part).encode())
     return digest.hexdigest()[:_FINGERPRINT_LENGTH]

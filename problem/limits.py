@@ -7,6 +7,8 @@ MOST_COLUMNS = 20_000
 MOST_SPLITS = 1_000
 MOST_ROW_BYTES = 16 * 2**20
 MEMORY_SHARE = 0.5
+BYTES_PER_OBJECT = 64
+"""What a cell costs where each is a Python object."""
 
 
 def check_width(columns: int, source: str) -> None:

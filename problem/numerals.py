@@ -2,14 +2,15 @@
 
 import math
 import re
+import sys
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from numbers import Complex, Real
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -28,6 +29,7 @@ _BY_MARK = {
     ",": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
 }
 _PLAIN = re.compile(r"[+-]?(?:\d+|0?\.\d+|\d+\.(?:\d{0,2}|\d{4,})|inf|infinity)", re.IGNORECASE)
+_SHORT_DECIMAL = re.compile(r"-?\d{1,20}(?:\.\d{1,20})?")
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 _LONGEST_NUMBER = 400
 _ARROW_MISSING = sorted(
@@ -64,6 +66,11 @@ def readings(value: Any) -> dict[str, float]:
     }
 
 
+def is_number(value: Any) -> bool:
+    """Under either decimal mark. A missing value counts as one."""
+    return bool((isinstance(value, str) and _SHORT_DECIMAL.fullmatch(value)) or readings(value))
+
+
 def decimal_mark(cells: Cells) -> str | None:
     """The mark that is given, or that the column shows, or that all other columns agree on."""
     table = cells.table
@@ -81,20 +88,24 @@ def decimal_mark(cells: Cells) -> str | None:
 
 
 def _marks_shown(values: Iterable[Any]) -> set[str]:
+    texts = [value for value in values if isinstance(value, str)]
+    has_commas = "," in "".join(texts)
     marks: set[str] = set()
-    for value in {value for value in values if isinstance(value, str)}:
-        if "." in value or "," in value:
-            if not (meanings := readings(value)):
+    for text in texts:
+        if "." in text or "," in text:
+            if not (meanings := readings(text)):
                 return set()
             if len(meanings) == 1:
                 marks.update(meanings)
+                if not has_commas:
+                    break
     return marks
 
 
 def numbers_of(cells: Cells, trained_mark: str | None = None, fix: str = "") -> NDArray[np.float64]:
     """A column as floats, NaN where missing. Any other value is an error, followed by `fix`."""
     if cells.dtype_kind in "biuf":
-        return np.asarray(cells.values.to_numpy(dtype=np.float64, na_value=np.nan))  # type: ignore[union-attr]
+        return np.asarray(pd.Series(cells.values).to_numpy(dtype=np.float64, na_value=np.nan))
     found: list[str | None] = []
 
     def mark() -> str | None:
@@ -108,14 +119,16 @@ def numbers_of(cells: Cells, trained_mark: str | None = None, fix: str = "") -> 
 
 
 def _number(value: Any, cells: Cells, mark: Callable[[], str | None], fix: str) -> float:
-    if type(value) is float:
-        return value
-    if isinstance(value, Real | np.bool_) and abs(value) < 1e308:
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    if isinstance(value, float) or (isinstance(value, int) and abs(value) < sys.float_info.max):
         return float(value)
-    if isinstance(value, Complex) and not isinstance(value, Real):
+    if isinstance(value, complex):
         raise BadValueError("is complex. Give its parts a column each")
     meanings = readings(value)
     if not meanings:
+        # A column of 0 and 1 may come back from a spreadsheet as FALSE and TRUE.
+        if (word := text_of(value).casefold()) in ("true", "false"):
+            return float(word == "true")
         raise BadValueError(f"is not a number. Correct or empty it{fix}")
     first, *others = meanings.values()
     if not others or others[0] == first or math.isnan(first):
@@ -134,10 +147,9 @@ def _number(value: Any, cells: Cells, mark: Callable[[], str | None], fix: str) 
 
 
 def _cast(cells: Cells, mark: Callable[[], str | None]) -> NDArray[np.float64] | None:
-    """A long column of plain numbers, converted without a Python call for each."""
-    if isinstance(cells.values, list) or cells.values.dtype.type is not str:
+    """The quick way for a long column of plain numbers."""
+    if (texts := cells.arrow_texts) is None:
         return None
-    texts = pa.array(cells.values)
     if cells.table.delimiter == ";" and mark() is None:
         return None
     if mark() == ",":
@@ -146,8 +158,12 @@ def _cast(cells: Cells, mark: Callable[[], str | None]) -> NDArray[np.float64] |
         texts = pc.replace_substring(texts, ",", ".")
     with suppress(pa.ArrowInvalid):
         return np.asarray(pc.cast(texts, pa.float64()))
-    texts = pc.utf8_trim_whitespace(texts)
-    texts = pc.if_else(pc.is_in(texts, pa.array(_ARROW_MISSING)), None, texts)
     with suppress(pa.ArrowInvalid):
-        return np.asarray(pc.cast(texts, pa.float64()))
+        return np.asarray(pc.cast(without_gaps(texts), pa.float64()))
     return None
+
+
+def without_gaps(texts: Any) -> Any:
+    """Arrow text, trimmed, with nulls for the words that mean a missing value."""
+    texts = pc.utf8_trim_whitespace(texts)
+    return pc.if_else(pc.is_in(texts, pa.array(_ARROW_MISSING)), None, texts)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .features import Features
 from .folds import Folds
 from .labels import Labels, Rows
-from .metrics import Metric
+from .metrics import METRICS, Metric
 
 if TYPE_CHECKING:
     from .schema import Schema
@@ -35,20 +35,20 @@ class Outline:
     fingerprint: str
     rows_fingerprint: str
     row_hashes: NDArray[np.uint64]
-    metric_plugin: str | None = None
     transform_plugin: str | None = None
     code_fingerprint: str = ""
 
     @property
     def plugins(self) -> tuple[str, ...]:
         """References of the user's code that trials need."""
-        return tuple(filter(None, (self.metric_plugin, self.transform_plugin)))
+        metric = None if self.metric.name in METRICS else self.metric.name
+        return tuple(filter(None, (metric, self.transform_plugin)))
 
     def fingerprint_with(self, features: Features) -> str:
         from .hashing import fingerprint_problem
 
         code = (
-            self.metric_plugin or self.metric.name,
+            self.metric.name,
             self.transform_plugin,
             self.code_fingerprint,
         )
@@ -75,7 +75,6 @@ class Problem:
     rows_fingerprint: str = ""
     source_rows: Rows = field(default_factory=lambda: np.empty(0, dtype=np.intp))
     row_hashes: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, dtype=np.uint64))
-    metric_plugin: str | None = None
     transform_plugin: str | None = None
     code_fingerprint: str = ""
     notes: tuple[str, ...] = ()

@@ -10,21 +10,18 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
 
 from .delimited import read_delimited
 from .errors import StackyardError, suggestion
-from .layout import HEAD_ROWS, header_position, tidy
-from .limits import check_memory, check_width
+from .limits import BYTES_PER_OBJECT, check_memory, check_width
 from .opening import format_suffix, open_text
-from .spelling import text_of
+from .sheets import read_sheet
 from .table import ReadOptions, Table, as_table, column_names, require_columns
 
 __all__ = ["ReadOptions", "read_table"]
 
 _DAMAGED = (OSError, EOFError, csv.Error, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
-_BYTES_PER_OBJECT = 64
 
 
 def read_table(
@@ -47,7 +44,10 @@ def read_table(
             "such as cp1252, gb18030 or utf-16."
         ) from error
     except (*_DAMAGED, pa.ArrowException) as error:
-        raise _unreadable(path, error) from error
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise StackyardError(
+            f"Cannot read {path}: {reason}. Check that it is complete and is what its suffix says."
+        ) from error
     require_columns(required, table.positions, table.source)
     if not len(table):
         raise StackyardError(f"{path} has no rows. It needs a header and at least one row.")
@@ -65,13 +65,6 @@ def _check_file(path: Path) -> None:
         )
     if not (path.is_file() or path.is_dir()):
         raise StackyardError(f"{path} is a pipe or a device. Save its content to a file first.")
-
-
-def _unreadable(path: Path, error: Exception) -> StackyardError:
-    reason = str(error).partition("\n")[0].rstrip(".")
-    return StackyardError(
-        f"Cannot read {path}: {reason}. Check that it is complete and is what its suffix says."
-    )
 
 
 def _read_parquet(path: Path, options: ReadOptions, required: Collection[str]) -> Table:
@@ -94,32 +87,6 @@ def _read_parquet(path: Path, options: ReadOptions, required: Collection[str]) -
     return replace(as_table(frame, str(path)), options=options)
 
 
-def _read_sheet(path: Path, options: ReadOptions, _required: Collection[str]) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            sheet = next((s for s in map(book.get_sheet_by_name, shown) if s.height), None)
-            if sheet:
-                check_memory(sheet.height * sheet.width * _BYTES_PER_OBJECT, str(path))
-            rows = sheet.to_python() if sheet else []
-    except CalamineError as error:
-        raise _unreadable(path, error) from error
-    if sheet is None or (at := header_position(rows[:HEAD_ROWS])) is None:
-        raise StackyardError(f"{path} is empty. It needs a header and rows.")
-    header = [text_of(cell) for cell in rows[at]]
-    # A sheet has no integers: 7 is stored as 7.0.
-    body = [
-        [int(c) if isinstance(c, float) and c.is_integer() else c for c in r]
-        for r in rows[at + 1 :]
-    ]
-    frame = pd.DataFrame(body, columns=column_names(header, str(path)), dtype=object)
-    notes = (f"Read sheet '{sheet.name}' of {path}, which has {len(shown)}.",) * (len(shown) > 1)
-    titles = sum(any(map(text_of, row)) for row in rows[:at])
-    return tidy(Table(frame, str(path), options, notes), header, titles)
-
-
 def _read_json_lines(path: Path, options: ReadOptions, _required: Collection[str]) -> Table:
     """Line by line, because Arrow and pandas both give a column one type, turning "007" into 7."""
     records, names, checked = [], set[str](), 0
@@ -140,13 +107,13 @@ def _read_json_lines(path: Path, options: ReadOptions, _required: Collection[str
             names.update(record)
             check_width(len(names), str(path))
             if (cells := len(records) * len(names)) > checked + 2**20:
-                check_memory(cells * _BYTES_PER_OBJECT, str(path))
+                check_memory(cells * BYTES_PER_OBJECT, str(path))
                 checked = cells
     return replace(as_table(records, str(path)), options=options)
 
 
 _READERS: dict[str, Callable[[Path, ReadOptions, Collection[str]], Table]] = {
     **dict.fromkeys((".parquet", ".pq"), _read_parquet),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), _read_sheet),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), read_sheet),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json_lines),
 }

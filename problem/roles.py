@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,14 @@ from .encoding import Encoder, fit_column
 from .errors import StackyardError, listed
 from .numerals import numbers_of
 from .spec import ProblemSpec
-from .spelling import NOT_A_NUMBER, name_of
+from .spelling import MISSING_WORDS, name_of
 from .table import Cells, Table
 
 _ID_NAME = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*|index|idx|key|row[\W_]?(?:id|number|num|no|names?)?"
     r"|unnamed: 0|编号|序号)|.*[a-z\d](?:Id|ID)"
 )
+_RUN_ON_ID = re.compile(r"(?!.*(?:paid|bid|acid)$)\w+id", re.IGNORECASE)
 _NEARLY_UNIQUE = 0.95
 _ENOUGH_TO_TELL = 20
 
@@ -39,16 +41,21 @@ def assign_roles(table: Table, whole: Table, spec: ProblemSpec, guess: bool) -> 
     names = [n for n in table.positions if n not in {*spec.target, *spec.drop, *set_aside}]
     id_like = []
     if guess and len(names) > 1:
-        id_like = [name for name in names if name not in declared and _is_id(whole.cells(name))]
-    columns, constant = [], []
+        id_like = [
+            name for name in names if name not in declared and _is_id(whole.cells(name), spec)
+        ]
+    columns, constant, codes = [], [], []
     for name in (name for name in names if name not in id_like):
         column = fit_column(table, name, spec.text, spec.categorical)
         if guess and _is_constant(table.cells(name)):
             constant.append(name)
-        elif guess and name not in declared and _never_repeats(column, len(table)):
-            id_like.append(name)
-        else:
+        elif not guess or name in declared or not _never_repeats(column, len(table)):
             columns.append(column)
+        elif len(names) - len(id_like) == 1:  # Nothing else is left: addresses, say, or names.
+            columns.append(Column(name, Kind.TEXT))
+        else:
+            codes.append(name)
+    id_like += codes
     id_like.sort(key=lambda name: (name.startswith("Unnamed: "), not _ID_NAME.fullmatch(name)))
     id_column = spec.id or (id_like.pop(0) if id_like else None)
     notes = [f"Id column: {id_column}."] if id_column else []
@@ -67,15 +74,14 @@ def assign_roles(table: Table, whole: Table, spec: ProblemSpec, guess: bool) -> 
     return Roles(Encoder(tuple(columns)), id_column, tuple(notes))
 
 
-def _is_id(cells: Cells) -> bool:
-    """Whole numbers or codes that are named like an id and hardly repeat, or a leading row count."""
-    if _ID_NAME.fullmatch(cells.name):
+def _is_id(cells: Cells, spec: ProblemSpec) -> bool:
+    """Codes that are named like an id and hardly repeat, or a first column that counts rows."""
+    leads = cells.table.positions[cells.name] == 0 and len(cells.table) >= _ENOUGH_TO_TELL
+    if _ID_NAME.fullmatch(cells.name) or (leads and _RUN_ON_ID.fullmatch(cells.name)):
         names = cells.convert(name_of, object).tolist()
         is_measured = any(re.fullmatch(r"-?\d*[.,]\d+", name) for name in names[:_ENOUGH_TO_TELL])
         return not is_measured and len(set(names)) >= _NEARLY_UNIQUE * len(names)
-    if cells.table.positions[cells.name] > 0 or len(cells.table) < _ENOUGH_TO_TELL:
-        return False
-    if not all(str(value).strip().isdecimal() for value in cells.sample):
+    if spec.id or not leads or not all(str(value).strip().isdecimal() for value in cells.sample):
         return False
     names = cells.convert(name_of, object).tolist()
     return any(set(names) == set(map(str, range(start, start + len(names)))) for start in (0, 1))
@@ -86,12 +92,12 @@ def _never_repeats(column: Column, rows: int) -> bool:
 
 
 def _is_constant(cells: Cells) -> bool:
-    def varies(values: list[object]) -> bool:
-        names = ("" if (n := name_of(value)).casefold() in NOT_A_NUMBER else n for value in values)
-        first = next(names)
-        return any(name != first for name in names)
+    def name(value: object) -> str:
+        return "" if (text := name_of(value)).casefold() in MISSING_WORDS else text
 
-    return not (varies(cells.sample) or varies(cells.distinct[0]))
+    if len({name(value) for value in cells.sample[:_ENOUGH_TO_TELL] if np.isscalar(value)}) > 1:
+        return False
+    return len(set(cells.convert(name, object).tolist())) == 1
 
 
 def weights_of(cells: Cells) -> NDArray[np.float64]:
@@ -110,6 +116,6 @@ def group_names(cells: Cells, option: str) -> NDArray[np.object_]:
     return names
 
 
-def group_codes(names: NDArray[np.object_]) -> NDArray[np.int64]:
+def group_codes(names: NDArray[Any]) -> NDArray[np.int64]:
     """Numbered by first appearance, so that the folds do not depend on how groups are spelt."""
     return np.asarray(pd.factorize(names)[0], dtype=np.int64)

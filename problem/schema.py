@@ -77,7 +77,7 @@ class Schema:
         table = as_table(table)
         if self.id_column is None or self.id_column not in table.positions:
             return None
-        return table.cells(self.id_column).convert(name_of, object)
+        return np.asarray(table.cells(self.id_column).convert(name_of, object))
 
     def prediction_frame(self, table: Any, prediction: Prediction) -> pd.DataFrame:
         """The id if the table has it, the target in the user's own labels, and probabilities."""

@@ -7,6 +7,7 @@ from typing import Any
 from .errors import StackyardError, suggestion
 from .labels import Label, Task
 from .limits import MOST_SPLITS
+from .spelling import composed
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class ProblemSpec:
         for option in ("target", "text", "categorical", "drop"):
             given = getattr(self, option)
             names = [given] if isinstance(given, str) else given
-            object.__setattr__(self, option, tuple(dict.fromkeys(str(n).strip() for n in names)))
+            object.__setattr__(
+                self, option, tuple(dict.fromkeys(composed(str(n)).strip() for n in names))
+            )
         if self.task is not None and self.task not in list(Task):
             raise StackyardError(f"Unknown task '{self.task}'. {suggestion(self.task, Task)}")
         self._check_folds()

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from .errors import StackyardError
 from .folds import Folds, Split
 from .labels import Labels, Rows, Task
-from .limits import MOST_SPLITS
+from .limits import MOST_SPLITS, check_memory
 from .plugins import resolve_plugin
+from .roles import group_codes
 from .spec import ProblemSpec
 from .timeline import Timeline
 
 _FOLDS_BY_SIZE = ((2_000, 8, 2), (6_000, 8, 1))
-"""Below so many rows: folds and repeats. A small table needs every row, and its scores are noisy."""
+"""Below so many rows: folds and repeats. A small table needs each row, and scores noisily."""
 _USUAL_FOLDS = 5
 # StratifiedGroupKFold places one group at a time, and so many groups balance by chance.
 _MOST_STRATIFIED_GROUPS = 2_000
@@ -74,11 +75,8 @@ def _hold_out(labels: Labels, spec: ProblemSpec) -> Split:
         # Evenly spaced rows of a list sorted by class. Unlike scikit-learn's stratified split,
         # this takes a class with one row, which stays in training.
         strata = _strata(labels)
-        _, firsts = np.unique(strata, return_index=True)
         order = random.permutation(len(labels))
-        order = order[
-            np.argsort(firsts[np.searchsorted(np.unique(strata), strata[order])], kind="stable")
-        ]
+        order = order[np.argsort(group_codes(strata)[order], kind="stable")]
         held = np.zeros(len(labels), dtype=bool)
         held[order] = np.diff(np.round(np.arange(len(labels) + 1) * share)) > 0
         held &= np.isin(strata, strata[~held])
@@ -105,6 +103,7 @@ def _shuffled(rows: Rows, labels: Labels, spec: ProblemSpec) -> list[Split]:
             f"{count} folds need at least {count} {unit}, and there are {units}. "
             f"Pass fewer --folds, or more {unit}."
         )
+    check_memory(len(rows) * count * repeats * rows.itemsize, f"Making {count * repeats} splits")
     from sklearn import model_selection
 
     stratify = labels.task is not Task.REGRESSION and largest >= count

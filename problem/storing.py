@@ -80,7 +80,7 @@ def load_schema(folder: Path) -> Schema:
 
 
 def load_outline(folder: Path, plugins: Mapping[str, Any] | None = None) -> Outline:
-    with _stored(folder), np.load(folder / _ROWS, allow_pickle=False) as arrays:
+    with _stored(folder), _load_arrays(folder / _ROWS) as arrays:
         schema = load_schema(folder)
         settings = json.loads((folder / _SETTINGS).read_text(encoding="utf-8"))
         labels = Labels(schema.task, arrays["y"], schema.classes, *map(arrays.get, _OPTIONAL))
@@ -118,7 +118,7 @@ def save_features(features: Features, path: Path) -> None:
 
 
 def load_features(path: Path) -> Features:
-    with _stored(path), np.load(path, allow_pickle=False) as arrays:
+    with _stored(path), _load_arrays(path) as arrays:
         sparse = None
         if "indptr" in arrays:
             from scipy.sparse import csr_matrix
@@ -215,6 +215,13 @@ def _stored(path: Path) -> Iterator[None]:
 def _save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     with path.open("wb") as file:
         np.savez(file, allow_pickle=False, **{k: v for k, v in arrays.items() if v is not None})
+
+
+@contextmanager
+def _load_arrays(path: Path) -> Iterator[Any]:
+    # NumPy leaves a damaged file open if it opened it.
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+        yield arrays
 
 
 def _pack_texts(texts: NDArray[np.object_]) -> NDArray[np.uint8]:

@@ -10,12 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from .errors import StackyardError, listed, suggestion
 from .labels import Rows
 from .limits import check_width
-from .spelling import BadValueError
+from .spelling import BadValueError, composed
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _FEW_ROWS = 32
@@ -92,6 +93,12 @@ class Cells:
         """NumPy's letter for the column's type; "O" where values must be looked at one by one."""
         return "O" if isinstance(self.values, list) else str(self.values.dtype.kind)
 
+    @property
+    def arrow_texts(self) -> Any:
+        """A long column of text as an Arrow array, to convert without a Python call for each."""
+        is_text = not isinstance(self.values, list) and self.values.dtype.type is str
+        return pa.array(self.values) if is_text else None
+
     @cached_property
     def distinct(self) -> tuple[list[Any], Rows]:
         """Values, and which of them each row holds. A short column may repeat some."""
@@ -145,7 +152,7 @@ def require_columns(wanted: Iterable[str], present: Iterable[str], source: str) 
 
 def column_names(header: Iterable[object], source: str) -> list[str]:
     """Trimmed and distinct names. An empty one is called what pandas calls it."""
-    names = [str(name).strip() or f"Unnamed: {at}" for at, name in enumerate(header)]
+    names = [composed(str(name)).strip() or f"Unnamed: {at}" for at, name in enumerate(header)]
     check_width(len(names), source)
     if len(set(names)) < len(names):
         repeated = listed(f"'{name}'" for name, count in Counter(names).items() if count > 1)

@@ -13,12 +13,22 @@ from .columns import number_column
 from .errors import StackyardError, listed, suggestion
 from .labels import Label, Labels, Rows, Task
 from .limits import MOST_CLASSES
-from .numerals import numbers_of, readings
-from .spelling import NOT_A_NUMBER, BadValueError, Lookup, loose_name, name_of, text_of, truth_of
+from .numerals import is_number, numbers_of, readings
+from .spelling import (
+    NOT_A_NUMBER,
+    BadValueError,
+    Lookup,
+    are_truths,
+    loose_name,
+    name_of,
+    text_of,
+    truth_of,
+)
 from .table import Cells, Table
 
 _NEVER_A_CLASS = frozenset({"", "?", "nan", "#n/a", "<na>", "\\n"})
 _POSITIVE_WORDS = frozenset({"1", "positive", "pos", "+"})
+_NEGATIVE_WORDS = frozenset({"0", "negative", "neg", "-", "none"})
 _MOST_NUMBERED_CLASSES = 10
 _MOST_CODED_CLASSES = 100
 _CLEARLY_RARER = 0.4
@@ -41,6 +51,16 @@ class Target:
     @cached_property
     def lookup(self) -> Lookup:
         return Lookup(self.classes)
+
+    @cached_property
+    def _truths(self) -> dict[bool | None, int]:
+        """Where the classes say yes and no, any spelling of those finds them."""
+        names = [name_of(label) for label in self.classes if truth_of(label) is not None]
+        return (
+            {truth_of(name): self.lookup.position(name) for name in names}
+            if are_truths(names)
+            else {}
+        )
 
     def values(self, table: Table) -> NDArray[np.float64]:
         """Rows by target columns: a value or the index of a class, NaN where there is none."""
@@ -66,11 +86,13 @@ class Target:
             return position
         if text_of(value).casefold() in NOT_A_NUMBER:
             return np.nan
+        if (truth := truth_of(value)) in self._truths:
+            return self._truths[truth]
         raise BadValueError(f"is not one of the classes: {listed(self.classes)}")
 
 
 def _membership(value: Any) -> float:
-    if (truth := truth_of(loose_name(value))) is not None:
+    if (truth := truth_of(value)) is not None:
         return float(truth)
     if text_of(value).casefold() in NOT_A_NUMBER:
         return np.nan
@@ -132,10 +154,10 @@ def _is_quantity(cells: Cells) -> bool:
     """Numbers are a quantity unless they are two, or a short run of whole ones such as grades."""
     texts = {text_of(value) for value in cells.sample if np.isscalar(value)}
     texts = {text for text in texts if text.casefold() not in NOT_A_NUMBER}
-    parsed = sum(bool(readings(text)) for text in texts)
+    parsed = sum(map(is_number, texts))
     if parsed < _MOSTLY_NUMBERS * len(texts) or any(re.match(r"0\d+$", text) for text in texts):
         return False
-    if parsed <= _MOST_NUMBERED_CLASSES * 2 and not all(cells.convert(_is_number, bool)):
+    if parsed <= _MOST_NUMBERED_CLASSES * 2 and not all(cells.convert(is_number, bool)):
         return False
     values = numbers_of(cells, fix=", or pass --task multiclass")
     values, counts = np.unique(values[~np.isnan(values)], return_counts=True)
@@ -146,11 +168,9 @@ def _is_quantity(cells: Cells) -> bool:
         return True
     if _CLASS_NAME.search(name) and len(values) <= _MOST_CODED_CLASSES:
         return False
-    return len(values) > _MOST_NUMBERED_CLASSES or np.ptp(values) > 2 * _MOST_NUMBERED_CLASSES
-
-
-def _is_number(value: Any) -> bool:
-    return bool(readings(value))
+    return (
+        len(values) > _MOST_NUMBERED_CLASSES or float(np.ptp(values)) > 2 * _MOST_NUMBERED_CLASSES
+    )
 
 
 def _class_counts(cells: Cells, keep_markers: bool) -> dict[Label, int]:
@@ -159,18 +179,19 @@ def _class_counts(cells: Cells, keep_markers: bool) -> dict[Label, int]:
     counts = Counter(names.tolist())
     spelt = dict(zip(map(name_of, cells.distinct[0]), cells.distinct[0], strict=True))
     plain = [name for name in counts if name.casefold() not in NOT_A_NUMBER]
-    are_truths = len({truth_of(name) for name in plain} - {None}) == 2 and all(
-        truth_of(name) is not None for name in plain
-    )
-    are_numbers = len(plain) > 1 and all(map(_is_number, plain))
-    # Among words, "None" and "NA" are words too. Among numbers or yes and no, they are gaps.
-    are_gaps = are_numbers or (are_truths and not keep_markers)
-    absent = NOT_A_NUMBER - {"none"} if are_truths and not are_numbers else NOT_A_NUMBER
-    absent = absent if are_gaps else _NEVER_A_CLASS
-    merged: dict[str, list[str]] = {}
+    yes_and_no = are_truths(plain)
+    # Among words, "None" and "NA" are words too. Among numbers or yes and no, NA is a gap.
+    absent = _NEVER_A_CLASS
+    if len(plain) > 1 and all(map(is_number, plain)):
+        absent = NOT_A_NUMBER
+    elif yes_and_no and len(set(map(truth_of, plain))) == 2 and not keep_markers:
+        absent = NOT_A_NUMBER - {"none"}
+    merged: dict[object, list[str]] = {}
     for name, _ in counts.most_common():
         if name.casefold() not in absent:
-            merged.setdefault(loose_name(name) if are_truths else name, []).append(name)
+            merged.setdefault(truth_of(name) if yes_and_no and name in plain else name, []).append(
+                name
+            )
     labels = _typed(
         [spelt[group[0]] for group in merged.values()], cells.table.delimiter is not None
     )
@@ -205,10 +226,12 @@ def _positive_position(
     numbers = [readings(label).get(".", np.nan) for label in classes]
     if not np.isnan(numbers).any():
         return int(np.argmax(numbers))
+    if are_truths([name_of(label) for label in classes]):
+        return int(bool(truth_of(classes[1])))
     for position, label in enumerate(classes):
         if loose_name(label) in _POSITIVE_WORDS:
             return position
-        if truth_of(label) is False and len(str(label)) > 1:
+        if loose_name(label) in _NEGATIVE_WORDS:
             return 1 - position
     return 0 if counts[classes[0]] < _CLEARLY_RARER * sum(counts.values()) else 1
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from .columns import Kind, infer_column
@@ -16,7 +17,11 @@ from .labels import Rows
 from .numerals import numbers_of
 from .table import Cells
 
-_UNITS = {"s": "seconds", "m": "minutes", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_UNITS = {"min": "minutes"} | {
+    spelling: unit
+    for unit in ("seconds", "minutes", "hours", "days", "weeks")
+    for spelling in (unit[0], unit[:-1], unit)
+}
 _GAP = re.compile(r"(\d{1,18}(?:\.\d+)?) ?([a-z]*)")
 _GROUP_TURNS = 3
 
@@ -37,6 +42,8 @@ class Timeline:
             times = np.where(np.isnat(moments), np.nan, moments.astype(np.int64))
         else:
             times = numbers_of(cells)
+            if (days := _packed_dates(times)) is not None:
+                times, is_dated = days, True
         if (unknown := ~np.isfinite(times)).any():
             raise cells.error(
                 int(unknown.argmax()), "is no time. --time-column needs one in every row"
@@ -91,12 +98,19 @@ class Timeline:
         return Split(train, valid)
 
 
+def _packed_dates(numbers: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    """Microseconds, if every number is a date such as 20240131."""
+    if not ((numbers > 1900_00_00) & (numbers < 2100_00_00) & (numbers % 1 == 0)).all():
+        return None
+    days = pd.to_datetime(numbers.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
+    return None if days.hasnans else np.asarray(days.as_unit("us").asi8, dtype=np.float64)
+
+
 def _gap_length(gap: str, column: str, is_dated: bool) -> float:
     parts = _GAP.fullmatch(gap.strip().replace("D", "d").replace("H", "h").replace("W", "w"))
     if parts and (float(parts[1]) == 0 or not (is_dated or parts[2])):
         return float(parts[1])
-    units = _UNITS | {name: name for name in _UNITS.values()}
-    if parts and is_dated and (unit := units.get(parts[2]) or units.get(f"{parts[2]}s")):
+    if parts and is_dated and (unit := _UNITS.get(parts[2])):
         return float(parts[1]) * (timedelta(**{unit: 1}) / timedelta(microseconds=1))
     holds, example = ("dates", "60d, 12h or 2w") if is_dated else ("numbers", "3, in its own unit")
     raise StackyardError(

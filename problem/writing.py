@@ -13,8 +13,8 @@ from .errors import StackyardError
 from .numerals import readings
 from .opening import format_suffix
 
-# Signed words such as "-ve", "@home" or the id "-a7_b" can call nothing, and stay as they are.
-_FORMULA = re.compile(r"\s*(?:=.|[+\-@](?![\w +-]*$))", re.DOTALL)
+# Bare signs and signed words, such as "+", "-ve" or the id "-a7_b", compute nothing.
+_FORMULA = re.compile(r"\s*(?:=.|[+\-@](?![+-]*$|(?=.*[^\W\d])[\w-]*$))", re.DOTALL)
 
 
 def check_writable(path: str | Path) -> None:
@@ -63,8 +63,11 @@ def without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _as_text(value: Any) -> Any:
-    is_formula = isinstance(value, str) and _FORMULA.match(value) and not readings(value)
-    return f"'{value}" if is_formula else value
+    if not isinstance(value, str):
+        return value
+    # The csv module leaves a carriage return unquoted, where it would start a new row.
+    text = value.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'{text}" if _FORMULA.match(text) and not readings(text) else text
 
 
 def _delimited(delimiter: str) -> Callable[[pd.DataFrame, Path], None]:
