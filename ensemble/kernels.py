@@ -13,8 +13,8 @@ _OCTAVES = 14
 _MANTISSA_BITS = 23
 
 
-def _compiled(signature: str) -> Callable[[Callable[..., None]], Any]:
-    def compile_now(function: Callable[..., None]) -> Any:
+def _compiled(signature: str) -> Callable[[Callable[..., Any]], Any]:
+    def compile_now(function: Callable[..., Any]) -> Any:
         options: dict[str, Any] = {"fastmath": True, "nogil": True, "error_model": "numpy"}
         try:
             return numba.njit(signature, cache=True, **options)(function)
@@ -22,6 +22,37 @@ def _compiled(signature: str) -> Callable[[Callable[..., None]], Any]:
             return numba.njit(signature, **options)(function)
 
     return compile_now
+
+
+@_compiled("f8(f4[::1], f4[::1], f4)")
+def _sum_of_logs(kept: Array, member: Array, share: Any) -> Any:
+    """Of `kept + share * member`, which must be above 1e-9, with one logarithm for 4,000 rows.
+
+    Values are multiplied instead: their exponents add up as integers, and a thousand mantissas
+    fit in a float64.
+    """
+    quarter = len(kept) // 4
+    total = 0.0
+    for row in range(4 * quarter, len(kept)):
+        total += np.log(kept[row] + share * member[row])
+    one, two, three = np.uint64(quarter), np.uint64(2 * quarter), np.uint64(3 * quarter)
+    for start in range(0, quarter, 1000):
+        exponents, mantissas = 0, 1.0
+        for row in range(np.uint64(start), np.uint64(min(start + 1000, quarter))):
+            product = (kept[row] + share * member[row]) * (kept[row + one] + share * member[row + one])
+            product *= kept[row + two] + share * member[row + two]
+            product *= kept[row + three] + share * member[row + three]
+            bits = np.float32(product).view(np.int32)
+            exponents += (bits >> _MANTISSA_BITS) - 127
+            mantissas *= np.int32((bits & 0x7FFFFF) | 0x3F800000).view(np.float32)
+        total += np.log(mantissas) + exponents * np.log(2.0)
+    return total
+
+
+@_compiled("void(f4[::1], f4[:, ::1], i8[::1], f4, f8[::1])")
+def mean_logs(kept: Array, scores: Array, members: Array, share: Any, out: Array) -> None:
+    for at in range(len(members)):
+        out[at] = _sum_of_logs(kept, scores[members[at]], share) / len(kept)
 
 
 @_compiled("void(f4[::1], f4[::1], f4, f4, f4, i4, i4, u4[::1])")

@@ -113,11 +113,13 @@ class Members:
             # One pass over a column that is strided through a wide matrix, not one per check.
             compact = np.ascontiguousarray(scores)
             low, high = float(compact.min()), float(compact.max())
-            if any_scale and np.isfinite(high - low) and (low < 0 or high > 1):
+            finite = np.isfinite(high - low)
+            in_range = not schema.classes or 0 <= low <= high <= 1
+            if any_scale and finite and not in_range:
                 room = _HEADROOM * (high - low) or 1.0
                 members.ranges[key] = (low - room, high + room)
-            ready = members.prepared(key, compact, sources[key])
-            members.oof[key] = scores if ready is compact else ready
+            ready = finite and in_range and schema.task is not Task.MULTICLASS
+            members.oof[key] = scores if ready else members.prepared(key, compact, sources[key])
         return members
 
     @property

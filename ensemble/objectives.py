@@ -5,14 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ..model.blend_combiners import Array, Average
+from ..model.blend_combiners import Array, Average, as_probabilities
 from ..problem.labels import Rows, Task
 from ..problem.metrics import Reads
 from ..problem.scoring import SMALLEST_PROBABILITY, is_positive, probability_of_truth, sorted_auc
 from .pool import Pool
 
 _RANKING_MARGIN = 0.01
-_CELLS_IN_CACHE = 2**17
+_CELLS_IN_CACHE = 2**18
+_CELLS_WORTH_COMPILING = 3_000_000
 
 
 def margin_for(pool: Pool) -> float:
@@ -27,11 +28,25 @@ def moved(weights: Array, member: int, share: float) -> Array:
     return result
 
 
-def _mix(weights: Array, rows: Array) -> Array:
-    used = np.flatnonzero(weights)
-    if 3 * len(used) > len(weights):
-        return np.asarray(weights.astype(np.float32) @ rows)
-    return np.asarray(weights[used].astype(np.float32) @ rows[used])
+class _Mixer:
+    """Weighted sums of rows. It keeps the last, since a search scores a point and then leaves it."""
+
+    def __init__(self, rows: Array) -> None:
+        self._rows = rows
+        self._weights = np.zeros(len(rows))
+        self._sum = np.zeros(rows.shape[1], dtype=np.float32)
+
+    def __call__(self, weights: Array) -> Array:
+        if not np.array_equal(weights, self._weights):
+            used = np.flatnonzero(weights)
+            self._weights = weights.copy()
+            if 3 * len(used) > len(weights):
+                self._sum = weights.astype(np.float32) @ self._rows
+            else:
+                self._sum = np.zeros_like(self._sum)
+                for member in used:
+                    self._sum += np.float32(weights[member]) * self._rows[member]
+        return self._sum
 
 
 class Objective:
@@ -54,14 +69,12 @@ class Objective:
     def screen(self, weights: Array, members: Rows, shares: Array) -> Array:
         """Near enough the loss after each move to tell which are worth an exact look."""
         pool = self.pool
-        current = _mix(weights, pool.scores.reshape(self.size, -1)).reshape(pool.scores.shape[1:])
-        # An average with a negative weight brings whatever it is given back to probabilities.
-        repair = Average(pool.task, np.array([[1.0], [-1e-300]]), margin=margin_for(pool))
+        current = np.tensordot(weights.astype(np.float32), pool.scores, axes=1)
         signed = pool.task is not Task.REGRESSION and min(weights.min(), shares.min()) < 0
         losses = []
         for member, share in zip(members, shares.tolist(), strict=True):
             trial = (1 - share) * current + share * pool.scores[member]
-            losses.append(pool.loss(repair.combine([trial, trial]) if signed else trial))
+            losses.append(pool.loss(as_probabilities(pool.task, trial, margin_for(pool)) if signed else trial))
         return np.array(losses)
 
     def best_move(self, weights: Array, members: Rows, shares: Array, screened: Array) -> int:
@@ -111,21 +124,29 @@ class SquaredError(Objective):
 
 def residual_products(pool: Pool) -> tuple[Array, Array]:
     """Weighted sums over rows: of each two members' residuals multiplied, and of the residuals."""
+    with np.errstate(all="ignore"):
+        products, sums = _residual_products(pool, np.float32)
+    # Single precision is twice as fast, and enough unless its squares overflow or vanish.
+    if np.isfinite(products).all() and products.diagonal().min() > 1e-20:
+        return products, sums
+    return _residual_products(pool, np.float64)
+
+
+def _residual_products(pool: Pool, dtype: type) -> tuple[Array, Array]:
     n_members, n_rows, n_outputs = pool.scores.shape
     labels = pool.labels
     truth = labels.y[:, None] if pool.task is Task.REGRESSION else labels.perfect_scores
+    truth, roots = truth.astype(dtype), np.sqrt(pool.row_weights).astype(dtype)
     products, sums = np.zeros((n_members, n_members)), np.zeros(n_members)
     chunk = max(_CELLS_IN_CACHE // (n_members * n_outputs), 256)
     for start in range(0, n_rows, chunk):
         rows = slice(start, start + chunk)
-        residuals = pool.scores[:, rows].astype(np.float64)
-        residuals -= truth[rows]
-        roots = np.sqrt(pool.row_weights[rows]).repeat(n_outputs)
-        flat = residuals.reshape(n_members, -1)
+        residuals = pool.scores[:, rows] - truth[rows]
         if labels.weight is not None:
-            flat *= roots
+            residuals *= roots[rows, None]
+        flat = residuals.reshape(n_members, -1)
         products += flat @ flat.T
-        sums += flat @ roots
+        sums += flat @ roots[rows].repeat(n_outputs)
     return products, sums
 
 
@@ -135,32 +156,44 @@ class LogLoss(Objective):
     def __init__(self, pool: Pool) -> None:
         super().__init__(pool)
         self._given = np.ascontiguousarray(probability_of_truth(pool.labels, pool.scores)[:, :, 0])
+        self._mix = _Mixer(self._given)
         self._mass = pool.row_weights / len(pool.labels)
         self._mass32 = self._mass.astype(np.float32)
+        self._compiled = pool.labels.weight is None and self._given.size > _CELLS_WORTH_COMPILING
 
     def loss(self, weights: Array) -> float:
         if self.pool.task is Task.MULTICLASS and weights.min() < 0:
             return super().loss(weights)
-        given = _mix(weights, self._given).clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
+        given = self._mix(weights).clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
         return float(-self._mass @ np.log(given))
 
     def screen(self, weights: Array, members: Rows, shares: Array) -> Array:
         signed = min(weights.min(), shares.min()) < 0
         if signed and self.pool.task is Task.MULTICLASS:
             return super().screen(weights, members, shares)
-        current = _mix(weights, self._given)
-        trial, losses = np.empty_like(current), np.empty(len(members))
+        current = self._mix(weights)
+        losses = np.empty(len(members))
         for share in np.unique(shares).tolist():
-            kept = (1 - share) * current
-            if not signed:
-                kept += SMALLEST_PROBABILITY
-            for move in np.flatnonzero(shares == share):
-                np.multiply(self._given[members[move]], share, out=trial)
-                trial += kept
-                if signed:
-                    trial.clip(SMALLEST_PROBABILITY, 1, out=trial)
-                losses[move] = -(np.log(trial, out=trial) @ self._mass32)
+            moves = np.flatnonzero(shares == share)
+            kept = (1 - share) * current + SMALLEST_PROBABILITY
+            losses[moves] = -self._mean_logs(kept, members[moves], share, signed)
         return losses
+
+    def _mean_logs(self, kept: Array, members: Rows, share: float, signed: bool) -> Array:
+        means = np.empty(len(members))
+        if self._compiled and not signed:
+            from .kernels import mean_logs
+
+            mean_logs(kept, self._given, members.astype(np.int64), share, means)
+            return means
+        trial = np.empty_like(kept)
+        for at, member in enumerate(members):
+            np.multiply(self._given[member], share, out=trial)
+            trial += kept
+            if signed:
+                trial.clip(SMALLEST_PROBABILITY, 1, out=trial)
+            means[at] = np.log(trial, out=trial) @ self._mass32
+        return means
 
     @cached_property
     def member_losses(self) -> Array:
@@ -178,18 +211,19 @@ class _OneAgainstRest:
         order = np.concatenate([np.flatnonzero(first), np.flatnonzero(~first)])
         self.n_first = int(first.sum())
         self.scores = pool.scores[:, :, output].take(order, axis=1)
+        self._mix = _Mixer(self.scores)
         self._ends = np.column_stack([self.scores.min(axis=1), self.scores.max(axis=1)]).tolist()
         weight = pool.row_weights[order]
         self.pairs = weight[: self.n_first].sum() * weight[self.n_first :].sum()
         self._binned = BinnedPairs(weight, self.n_first)
 
     def exact(self, weights: Array) -> float:
-        values = _mix(weights, self.scores)
+        values = self._mix(weights)
         auc = sorted_auc(np.sort(values[: self.n_first]), np.sort(values[self.n_first :]))
         return 1 - auc if self.flipped else auc
 
     def screen(self, weights: Array, members: Rows, shares: Array) -> Array:
-        current = _mix(weights, self.scores)
+        current = self._mix(weights)
         least, most = float(current.min()), float(current.max())
         counts = []
         for member, share in zip(members.tolist(), shares.tolist(), strict=True):

@@ -123,6 +123,9 @@ def find_target(truth: Table, spec: ProblemSpec, recipe: Recipe, wide: bool) -> 
     tasks = METRICS[spec.metric].tasks if spec.metric in METRICS else frozenset(Task)
     if tasks == {Task.REGRESSION}:
         return infer_target(truth, spec.target, Task.REGRESSION, spec.positive)
+    column = truth.frame[spec.target[0]]
+    if column.dtype.kind in "biu" and column.min() == 0 and column.max() == 1:
+        return infer_target(truth, spec.target, Task.BINARY, spec.positive)
     target = infer_target(truth, spec.target, None, spec.positive)
     classify = wide or Task.REGRESSION not in tasks
     if target.task is Task.REGRESSION and wide:

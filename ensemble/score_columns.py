@@ -111,7 +111,7 @@ def _one_column(table: Table, name: str, schema: Schema) -> Array:
         chosen = cells.convert(lookup.position, np.int64)
         if (chosen >= 0).all():
             certain = (chosen[:, None] == np.arange(len(schema.classes))).astype(np.float64)
-            return certain[:, 1:] if schema.task is Task.BINARY else certain
+            return np.asarray(certain[:, 1:] if schema.task is Task.BINARY else certain)
         if schema.task is Task.BINARY:
             return _numbers(table, [name])
     raise StackyardError(

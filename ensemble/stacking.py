@@ -10,7 +10,7 @@ from ..model.blend import Blend
 from ..model.blend_estimator import EstimatorStack
 from ..problem.errors import StackyardError
 from ..problem.labels import Labels, Task
-from ..problem.plugins import load_plugin
+from ..problem.plugins import resolve_plugin
 from .linear_stack import linear_stack
 from .pool import Fit, Pool
 from .recipe import Recipe
@@ -74,7 +74,7 @@ def _template(recipe: Recipe, pool: Pool) -> Any:
 def _users_estimator(recipe: Recipe, regression: bool) -> Any:
     from sklearn.base import clone, is_classifier, is_regressor
 
-    given = load_plugin(recipe.stacker) if isinstance(recipe.stacker, str) else recipe.stacker
+    given = resolve_plugin(recipe.stacker)
     estimator = given() if callable(given) else given
     suits = is_regressor if regression else is_classifier
     if not hasattr(estimator, "__sklearn_tags__") or not suits(estimator):

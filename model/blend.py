@@ -1,16 +1,18 @@
 """A fitted way to combine members: predict, save and load."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from ..learners.foreign import Foreign
 from ..problem.features import Features
 from ..problem.labels import Prediction, Task
 from .blend_combiners import Array, Average, Combiner, LinearStack, MemberScores, Vote
-from .blend_estimator import EstimatorStack, dump_estimators, load_estimators
+from .blend_estimator import EstimatorStack
 from .blend_thresholds import Thresholds
 
 _PARTS = ("combiner", "calibration", "thresholds")
@@ -73,14 +75,17 @@ class Blend:
                 if isinstance(value, np.ndarray):
                     arrays[f"{name}.{field.name}"] = value
                 elif field.name == "estimators":
-                    (folder / _ESTIMATORS).write_bytes(dump_estimators(value))
+                    saved = Foreign.of(value)
+                    (folder / _ESTIMATORS).write_bytes(saved.data)
+                    description[name][field.name] = saved.types
                 else:
                     description[name][field.name] = value
         np.savez(folder / _ARRAYS, allow_pickle=False, **arrays)
         (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2), encoding="utf-8")
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, trusted: Collection[str] = ()) -> Self:
+        """`trusted` names the modules of the user's own that a stacker may import."""
         description = json.loads((folder / _DESCRIPTION).read_text(encoding="utf-8"))
         with np.load(folder / _ARRAYS, allow_pickle=False) as arrays:
             for key in arrays:
@@ -91,6 +96,8 @@ class Blend:
             values = description[name] | {"task": Task(description[name]["task"])}
             kind = _KINDS[values.pop("kind")]
             if kind is EstimatorStack:
-                values["estimators"] = load_estimators((folder / _ESTIMATORS).read_bytes())
+                saved = Foreign((folder / _ESTIMATORS).read_bytes(), tuple(values["estimators"]))
+                saved.admit(trusted)
+                values["estimators"] = saved.fitted
             parts[name] = kind(**values)
         return cls(description["method"], tuple(description["members"]), **parts)

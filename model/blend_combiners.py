@@ -65,22 +65,25 @@ class Average(Combiner):
         if self.knots is not None and self.levels is not None:
             members = list(map(rescale, members, self.knots, self.levels))
         total = weighted_sum(self.weights, members)
-        if self.task is Task.REGRESSION:
-            return total.astype(np.float32)
         negative = (self.weights < 0).any()
-        if negative and self.margin:
-            inside = total.clip(self.margin, 1 - self.margin)
-            beyond = total - inside
-            total = inside + self.margin * beyond / (self.margin + np.abs(beyond))
-        total = total.clip(0, 1)
-        if self.task is Task.MULTICLASS and (negative or self.knots is not None):
-            total += 1e-12
-            total /= total.sum(axis=1, keepdims=True)
+        if self.task is not Task.REGRESSION and (negative or self.knots is not None):
+            total = as_probabilities(self.task, total, self.margin if negative else 0.0)
         return total.astype(np.float32)
 
     @property
     def shares(self) -> Array:
         return self.weights
+
+
+def as_probabilities(task: Task, scores: Array, margin: float) -> Array:
+    inside = scores.clip(margin, 1 - margin)
+    if margin:
+        beyond = scores - inside
+        inside += margin * beyond / (margin + np.abs(beyond))
+    if task is Task.MULTICLASS:
+        inside += 1e-12
+        inside /= inside.sum(axis=1, keepdims=True)
+    return inside
 
 
 def rescale(scores: Scores, knots: Array, levels: Array) -> Scores:

@@ -5,20 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..problem.errors import StackyardError, listed
+from ..learners.foreign import Foreign, distributions
+from ..problem.errors import StackyardError
 from ..problem.features import Features
 from ..problem.labels import Scores, Task
 from .blend_combiners import Array, Combiner, MemberScores, from_logits
 
 _LEVELS_PASSED = 32
-_LIBRARIES = {"sklearn": "scikit-learn", "lightgbm": "lightgbm", "xgboost": "xgboost"}
-_TRUSTED_PACKAGES = (*_LIBRARIES, "numpy", "scipy")
-_TRUSTED_TYPES = (
-    "builtins.bytearray",
-    "collections.OrderedDict",
-    "collections.defaultdict",
-    "functools.partial",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +55,8 @@ class EstimatorStack(Combiner):
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        packages = {type(estimator).__module__.partition(".")[0] for estimator in self.estimators}
-        used = {_LIBRARIES[package] for package in packages & set(_LIBRARIES)}
-        return tuple(sorted({"scikit-learn", "skops", *used}))
+        modules = Foreign.of(self.estimators).modules
+        return tuple(sorted({"scikit-learn", "skops", *distributions(modules)}))
 
 
 def _probabilities(estimator: Any, seen: Array, inputs: Any) -> Scores:
@@ -79,33 +71,3 @@ def _probabilities(estimator: Any, seen: Array, inputs: Any) -> Scores:
             margins = np.column_stack([np.zeros_like(margins), margins])
         table[:, seen] = from_logits(Task.MULTICLASS, margins)
     return table
-
-
-def dump_estimators(estimators: list[Any]) -> bytes:
-    from skops import io
-
-    data: bytes = io.dumps(estimators)
-    _trusted_types(data)
-    return data
-
-
-def load_estimators(data: bytes) -> list[Any]:
-    from skops import io
-
-    return list(io.loads(data, trusted=_trusted_types(data)))
-
-
-def _trusted_types(data: bytes) -> list[str]:
-    from skops import io
-
-    types: list[str] = io.get_untrusted_types(data=data)
-    if foreign := [
-        name
-        for name in types
-        if name.partition(".")[0] not in _TRUSTED_PACKAGES and name not in _TRUSTED_TYPES
-    ]:
-        raise StackyardError(
-            f"The stacker holds {listed(foreign)}, which a saved model cannot load safely. "
-            "Build it from scikit-learn, LightGBM or XGBoost classes."
-        )
-    return types

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from . import scoring
 from .errors import StackyardError, listed, suggestion
 from .labels import Labels, Scores, Task, decide
-from .plugins import load_plugin
+from .plugins import load_plugin, plugin_reference
 
 
 class Reads(Enum):
@@ -109,8 +109,7 @@ def user_metric(function: Callable[..., float], task: Task, name: str | None = N
     """
     if not callable(function):
         raise StackyardError(f"The metric '{name}' is not a function.")
-    own_name = getattr(function, "__qualname__", type(function).__qualname__)
-    name = name or f"{function.__module__}:{own_name}"
+    name = name or plugin_reference(function)
     reads = _what_it_reads(function, task, name)
     call = _UserFunction(function, name, reads)
     return Metric(name, _direction(function, name), reads, frozenset({task}), call)

@@ -94,7 +94,8 @@ def probability_of_truth(labels: Labels, scores: Scores) -> Scores:
     """What `scores` (..., rows, outputs) gave to what happened: one column, or one a label."""
     if labels.task is Task.MULTICLASS:
         return scores[..., np.arange(len(labels)), labels.y, None]
-    return np.asarray(np.abs(scores - (1 - labels.perfect_scores)))
+    given: Scores = scores - (1 - labels.perfect_scores)
+    return np.abs(given, out=given)
 
 
 def log_loss(labels: Labels, scores: Scores) -> float:
