@@ -8,6 +8,7 @@ the training rows until its CPU budget is spent. Errors are 1 - AUC, log loss or
 
 import argparse
 import json
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +22,6 @@ from stackyard.ensemble.methods import METHODS, unsuitable
 from stackyard.ensemble.recipe import Recipe
 from stackyard.learners.catalogue import default_learners, get_learner
 from stackyard.learners.config import Config, Limits
-from stackyard.learners.clock import OutOfTime
 from stackyard.learners.cross_validation import cross_validate
 from stackyard.problem.building import build_problem
 from stackyard.problem.metrics import Reads
@@ -61,7 +61,8 @@ def build_library(problem, test_features, seconds):
             continue
         try:
             result = cross_validate(problem, config, Limits(time.monotonic() + 2 * allowed))
-        except OutOfTime:
+        except Exception as error:  # As in a run, a learner that fails does not end the others.
+            print(f"{config.learner} left out: {error!r:.100}", file=sys.stderr)
             continue
         test = result.member.predict(test_features)
         models.append((f"{config.learner}/{config.view}", result.fold_scores, result.oof, test))

@@ -124,7 +124,9 @@ def time_command(n_rows):
             subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
 
         first, again = timed(run)[0], timed(run)[0]
-    print(f"\nThe blend command, auto, 6 pairs of files: {first:.1f} s compiling, then {again:.1f} s")
+    print(
+        f"\nThe blend command, auto, 6 pairs of files: {first:.1f} s compiling, then {again:.1f} s"
+    )
 
 
 def measure_memory(n_rows, n_models):

@@ -49,7 +49,9 @@ def main():
         reported = np.mean([one.evaluation.score for one in built])
         fitted = np.mean([one.fitted_score for one in built])
         held = sum(low <= 0.5 <= high for low, high in (one.evaluation.interval for one in built))
-        print(f"| `{method}` | {reported:.3f} | {fitted:.3f} | {held} of {len(built)} |", flush=True)
+        print(
+            f"| `{method}` | {reported:.3f} | {fitted:.3f} | {held} of {len(built)} |", flush=True
+        )
         worst = max(worst, abs(reported - 0.5))
     raise SystemExit(int(worst > TOLERANCE))
 

@@ -37,9 +37,12 @@ def _sum_of_logs(kept: Array, member: Array, share: Any) -> Any:
         total += np.log(kept[row] + share * member[row])
     one, two, three = np.uint64(quarter), np.uint64(2 * quarter), np.uint64(3 * quarter)
     for start in range(0, quarter, 1000):
-        exponents, mantissas = 0, 1.0
+        exponents: Any = 0
+        mantissas: Any = 1.0
         for row in range(np.uint64(start), np.uint64(min(start + 1000, quarter))):
-            product = (kept[row] + share * member[row]) * (kept[row + one] + share * member[row + one])
+            product = (kept[row] + share * member[row]) * (
+                kept[row + one] + share * member[row + one]
+            )
             product *= kept[row + two] + share * member[row + two]
             product *= kept[row + three] + share * member[row + three]
             bits = np.float32(product).view(np.int32)

@@ -29,7 +29,7 @@ def moved(weights: Array, member: int, share: float) -> Array:
 
 
 class _Mixer:
-    """Weighted sums of rows. It keeps the last, since a search scores a point and then leaves it."""
+    """Weighted sums of rows. The last is kept: a search scores a point, then moves from it."""
 
     def __init__(self, rows: Array) -> None:
         self._rows = rows
@@ -74,7 +74,9 @@ class Objective:
         losses = []
         for member, share in zip(members, shares.tolist(), strict=True):
             trial = (1 - share) * current + share * pool.scores[member]
-            losses.append(pool.loss(as_probabilities(pool.task, trial, margin_for(pool)) if signed else trial))
+            losses.append(
+                pool.loss(as_probabilities(pool.task, trial, margin_for(pool)) if signed else trial)
+            )
         return np.array(losses)
 
     def best_move(self, weights: Array, members: Rows, shares: Array, screened: Array) -> int:
@@ -136,7 +138,8 @@ def _residual_products(pool: Pool, dtype: type) -> tuple[Array, Array]:
     n_members, n_rows, n_outputs = pool.scores.shape
     labels = pool.labels
     truth = labels.y[:, None] if pool.task is Task.REGRESSION else labels.perfect_scores
-    truth, roots = truth.astype(dtype), np.sqrt(pool.row_weights).astype(dtype)
+    truth = truth.astype(dtype)
+    roots: Array = np.sqrt(pool.row_weights).astype(dtype)
     products, sums = np.zeros((n_members, n_members)), np.zeros(n_members)
     chunk = max(_CELLS_IN_CACHE // (n_members * n_outputs), 256)
     for start in range(0, n_rows, chunk):
@@ -152,6 +155,8 @@ def _residual_products(pool: Pool, dtype: type) -> tuple[Array, Array]:
 
 class LogLoss(Objective):
     """Only the probability of the true class matters, however many classes there are."""
+
+    doubt = 2e-7
 
     def __init__(self, pool: Pool) -> None:
         super().__init__(pool)

@@ -23,6 +23,8 @@ def looks_like_id(name: str) -> bool:
 def prediction_columns(
     table: Table, targets: tuple[str, ...], ignored: tuple[str | None, ...]
 ) -> list[str]:
+    if table.unnamed:
+        return list(table.positions)
     names = [
         name
         for name in table.positions

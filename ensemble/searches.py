@@ -18,6 +18,7 @@ Search: TypeAlias = Callable[[Pool, Recipe], Found]
 # A smaller relative gain is rounding, and would only add a member.
 _LEAST_GAIN = 1e-9
 _COARSE_POINTS = 10
+_FEW_ROWS = 5000
 _FINEST_SHARE = 1e-3
 _MOST_DESCENT_MOVES = 200
 
@@ -113,10 +114,8 @@ def _screen_grid(objective: Objective, weights: Array, members: Rows, grid: Arra
 
 
 def _is_jagged(pool: Pool) -> bool:
-    """Counts of right decisions, and of right pairs among few rows, have many local optima."""
-    if pool.metric.reads is Reads.RANKING:
-        return len(pool.labels) < 5000
-    return pool.metric.reads is Reads.DECISIONS
+    """On few rows, and for counts of right decisions, the loss has many local optima."""
+    return len(pool.labels) < _FEW_ROWS or pool.metric.reads is Reads.DECISIONS
 
 
 def descend(pool: Pool, recipe: Recipe) -> Found:
