@@ -9,6 +9,7 @@ from ..learners.catalogue import LEARNER_NAMES
 from ..problem.building import build_problem, check_spec
 from ..problem.errors import StackyardError
 from ..problem.problem import Problem
+from ..problem.reading import read_table
 from ..problem.table import Table
 from ..settings import Settings, parse_seconds
 from ..studies.plan import Plan
@@ -63,7 +64,9 @@ def read_problem(settings: Settings, observer: Observer) -> Problem:
     data, spec = _data_file(settings), problem_spec(settings)
     check_spec(spec)
     observer.stage(f"Reading {data}")
-    table = read(data, settings)
+    # A name with a comma may be several, which only the header can tell.
+    required = [name for name in spec.named_columns if "," not in name]
+    table = read_table(data, read_options(settings), required)
     extra = read(settings.extra_train, settings) if settings.extra_train else None
     problem = build_problem(table, with_commas_split(spec, table), extra)
     for note in problem.notes:

@@ -111,6 +111,8 @@ class Stage:
             gain_interval=ensemble.gain_interval,
             scored_on="cross-fitted",
             cross_fitted_score=evaluation.score,
+            fold_mean=evaluation.fold_mean,
+            fold_std=evaluation.fold_std,
             fitted_score=ensemble.fitted_score,
             method=ensemble.blend.method,
             members=tuple(sorted(members, key=lambda member: -abs(member.weight or 0))),

@@ -48,6 +48,8 @@ class Scored:
     gain_interval: Interval
     scored_on: str
     cross_fitted_score: float
+    fold_mean: float
+    fold_std: float
     fitted_score: float
     method: str
     members: tuple[MemberSummary, ...]

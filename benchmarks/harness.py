@@ -1,0 +1,88 @@
+"""What the benchmarks share: the data sets' index, timed commands, and Markdown tables."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+STACKYARD = (sys.executable, "-P", "-m", "stackyard")
+_SHARED_SERVICES = ("STACKYARD_STORAGE", "STACKYARD_WORKSPACE", "MLFLOW_TRACKING_URI")
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """An entry of index.json."""
+
+    name: str
+    path: Path
+    suite: str
+    task: str
+    targets: tuple[str, ...]
+    metric: str
+    id_column: str | None
+    group_column: str | None
+    time_column: str | None
+    text_columns: tuple[str, ...]
+
+    def read(self) -> pd.DataFrame:
+        return pd.read_csv(self.path)
+
+    @property
+    def target_options(self) -> list[str]:
+        return [word for target in self.targets for word in ("--target", target)]
+
+
+def parser_for(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--datasets", type=Path, required=True, help="a folder with index.json")
+    return parser
+
+
+def data_sets(folder: Path) -> dict[str, DataSet]:
+    return {
+        entry["name"]: DataSet(
+            entry["name"],
+            (folder / entry["file"]).resolve(),
+            entry["suite"],
+            entry["task"],
+            (entry["target"],) if isinstance(entry["target"], str) else tuple(entry["target"]),
+            entry["metric"],
+            entry["id_column"],
+            entry["group_column"],
+            entry["time_column"],
+            tuple(entry["text_columns"]),
+        )
+        for entry in json.loads((folder / "index.json").read_bytes())
+    }
+
+
+def timed(command: Sequence[object], folder: Path, code: int = 0) -> tuple[float, str]:
+    """The whole process's wall time, and what it printed. It works in a workspace of its own."""
+    environment = {key: value for key, value in os.environ.items() if key not in _SHARED_SERVICES}
+    started = time.perf_counter()
+    done = subprocess.run(
+        [str(word) for word in command], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    if done.returncode != code:
+        raise RuntimeError(f"{command} ended with {done.returncode}:\n{done.stderr[-2000:]}")
+    return time.perf_counter() - started, done.stdout
+
+
+def stackyard(folder: Path, *arguments: object) -> tuple[float, Any]:
+    seconds, printed = timed([*STACKYARD, *arguments, "--json"], folder)
+    return seconds, json.loads(printed)
+
+
+def print_row(cells: Iterable[object], *, header: bool = False) -> None:
+    texts = [f"{cell:.5g}" if isinstance(cell, float) else str(cell) for cell in cells]
+    print(f"| {' | '.join(texts)} |", flush=True)
+    if header:
+        print("|" + " --- |" * len(texts))
