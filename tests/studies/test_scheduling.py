@@ -1,0 +1,160 @@
+import math
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pytest
+from sklearn.model_selection import ParameterGrid
+
+from stackyard import StackyardError
+from stackyard.learners.catalogue import get_learner
+from stackyard.learners.config import Config
+from stackyard.learners.space import Choice, Float, Int
+from stackyard.problem.building import build_problem
+from stackyard.problem.metrics import METRICS
+from stackyard.problem.spec import ProblemSpec
+from stackyard.problem.table import as_table
+from stackyard.studies.claims import Claim, Outcome, State
+from stackyard.studies.ledger import Budget
+from stackyard.studies.plan import Plan
+from stackyard.studies.pruning import HopelessError, Pruner
+from stackyard.studies.sampling import draw_points
+from stackyard.studies.scheduling import Scheduler
+from stackyard.studies.searches import Search
+from stackyard.studies.spaces import grid_points, parse_space
+from stackyard.tracking.trials import TrialResult
+
+BUDGET = Budget("churn", "revision", "{}", 0.0, None, None)
+
+
+@pytest.fixture(scope="module")
+def problem(customers):
+    return build_problem(as_table(customers(300)), ProblemSpec(("churned",), folds=3))
+
+
+def scheduler_for(problem, plan):
+    searches = {name: Search.of(get_learner(name), plan, problem) for name in plan.learners}
+    return Scheduler(plan, searches, problem)
+
+
+def ended(number, config, state=State.COMPLETE, score=0.8):
+    outcome = Outcome(result=TrialResult(score, (score,) * 3) if state is State.COMPLETE else None)
+    return Claim(str(number), number, config.key, 0, BUDGET.id, "w", config, 0, state, 1, outcome)
+
+
+def play(scheduler, count, outcome=lambda config: {}):
+    history = []
+    while len(history) < count and (
+        proposal := next(scheduler.proposals(BUDGET, history, None), None)
+    ):
+        history.append(ended(len(history) + 1, proposal.config, **outcome(proposal.config)))
+    return history
+
+
+def test_spaces_are_read_as_written():
+    written = {"a": 3, "b": ["x", "y", "x"], "c": {"low": 1, "high": 9}}
+    written["d"] = {"low": 0.1, "high": 1, "log": True}
+
+    assert parse_space(written, "space.s") == {
+        "a": Choice((3,)),
+        "b": Choice(("x", "y")),
+        "c": Int(1, 9),
+        "d": Float(0.1, 1, log=True),
+    }
+
+
+@pytest.mark.parametrize(
+    "written",
+    [[], [[1]], {"low": 1}, {"low": 2, "high": 1}, {"low": 0, "high": 1, "log": True}, {"min": 0}],
+)
+def test_a_malformed_dimension_is_named(written):
+    with pytest.raises(StackyardError, match=r"space\.s\.depth"):
+        parse_space({"depth": written}, "space.s")
+
+
+def test_a_grid_is_in_scikit_learns_order():
+    grid = {"z": [1, 2], "a": ["p", "q", "r"]}
+
+    assert list(grid_points(parse_space(grid, ""))) == list(ParameterGrid(grid))
+
+
+def test_a_misspelt_parameter_and_an_endless_grid_are_refused(problem):
+    with pytest.raises(StackyardError, match="Did you mean 'num_leaves'"):
+        scheduler_for(problem, Plan(("lightgbm",), spaces={"lightgbm": {"num_leafs": [4]}}))
+    with pytest.raises(StackyardError, match="needs lists of values for lightgbm"):
+        scheduler_for(problem, Plan(("lightgbm",), sampler="grid"))
+
+
+def test_the_portfolio_comes_first_and_nothing_is_proposed_twice(problem):
+    learners = ("linear", "lightgbm")
+    starts = sorted(
+        (
+            (start.order, name, start.point)
+            for name in learners
+            for start in get_learner(name).starts(problem)
+        ),
+        key=lambda entry: entry[0],
+    )
+
+    history = play(scheduler_for(problem, Plan(learners)), len(starts) + 12)
+
+    assert [claim.config.point for claim in history[: len(starts)]] == [s[2] for s in starts]
+    assert len({claim.key for claim in history}) == len(starts) + 12
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
+def test_a_finite_space_is_covered_once_and_then_ends(problem, sampler):
+    space = {"num_leaves": {"low": 2, "high": 7}, "n_estimators": [5, 10]}
+
+    history = play(
+        scheduler_for(problem, Plan(("lightgbm",), sampler, spaces={"lightgbm": space})), 99
+    )
+
+    assert len(history) == len({claim.key for claim in history}) == 12
+
+
+def test_fixed_parameters_hold_in_starts_samples_and_warm_starts(problem):
+    stray = Config("lightgbm", {"num_leaves": 99})
+    plan = Plan(("lightgbm",), fixed={"lightgbm": {"num_leaves": 5}}, first=(stray,))
+
+    history = play(scheduler_for(problem, plan), 20)
+
+    assert [claim.config.params["num_leaves"] for claim in history] == [5] * 20
+
+
+def test_a_killed_trial_is_retried_first_and_a_learner_that_only_fails_is_retired(problem):
+    scheduler = scheduler_for(problem, Plan(("linear", "lightgbm")))
+
+    history = play(
+        scheduler, 30, lambda c: {"state": State.FAILED} if c.learner == "linear" else {}
+    )
+
+    assert sum(claim.config.learner == "linear" for claim in history) == 3
+    history[-1] = replace(history[-1], state=State.KILLED, outcome=Outcome())
+    assert next(scheduler.proposals(BUDGET, history, None)).config == history[-1].config
+
+
+def test_tpe_closes_in_on_the_best_value_and_repeats_for_one_seed():
+    space, metric = {"x": Float(0, 10)}, METRICS["roc_auc"]
+    past = [
+        ended(at, Config("any", {"x": x}), score=-abs(x - 7))
+        for at, x in enumerate(np.random.default_rng(0).uniform(0, 10, 40).tolist())
+    ]
+
+    def first_points(sampler):
+        return [next(draw_points(sampler, space, past, metric, seed))["x"] for seed in range(12)]
+
+    assert first_points("tpe") == first_points("tpe")
+    assert np.abs(np.array(first_points("tpe")) - 7).mean() < 1
+    assert np.abs(np.array(first_points("random")) - 7).mean() > 2
+    assert len({point["x"] for point in islice(draw_points("tpe", space, past, metric, 0), 5)}) == 5
+
+
+def test_a_trial_is_pruned_once_its_mean_is_worse_than_the_best_trials_worst_fold():
+    pruner = Pruner([-0.9, -0.8, -0.85], METRICS["roc_auc"], n_folds=4)
+    pruner(0, 0.82)
+    pruner(1, math.nan)
+
+    with pytest.raises(HopelessError, match="After 3 of 4 folds"):
+        pruner(2, 0.7)
+    pruner(3, 0.1)  # With every fold trained there is nothing left to save.
