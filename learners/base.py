@@ -153,7 +153,7 @@ class GrowingLearner(Learner):
     @abstractmethod
     def begin(self, job: Job) -> Growth: ...
 
-    def hurried(self, params: Params, rounds: int) -> Params:
+    def hurried(self, shape: Shape, params: Params, rounds: int) -> Params:
         """The parameters that make the most of only `rounds` rounds."""
         return params
 

@@ -1,5 +1,6 @@
 """What the gradient boosting libraries have in common."""
 
+from abc import abstractmethod
 from collections.abc import Collection
 
 from ..problem.problem import Problem
@@ -10,8 +11,11 @@ from .shape import Shape
 from .space import Params, Value
 
 EARLY_STOPPING = "early_stopping"
+THREADED_ROWS = 256
+"""Waking other threads costs more than predicting fewer rows than this."""
 
-_MOST_ROUNDS = 5000
+_MOST_ROUNDS = 3000
+_MOST_LEAVES = 120_000  # For each output of a fold: beyond it, models are slow to save and serve.
 _FASTEST_RATE = 0.3
 
 
@@ -19,12 +23,16 @@ class Booster(GrowingLearner):
     """With `early_stopping` and no `n_estimators`, the folds choose the number of rounds."""
 
     cost_exponent = 1.0
-    distance = 18
-    """Learning rate times rounds, by which most tables have been learnt."""
+    distance = 12
+    """Learning rate times rounds, by which most classification tables have been learnt."""
     default_rounds = 100
     default_rate = 0.1
     rounds_aliases: tuple[str, ...] = ("n_estimators",)
     extra_parameters: tuple[str, ...] = ()
+
+    @abstractmethod
+    def leaves(self, params: Params) -> float:
+        """About how many leaves a tree has."""
 
     def schedule(self, params: Params) -> Schedule:
         for name in self.rounds_aliases:
@@ -32,10 +40,11 @@ class Booster(GrowingLearner):
                 return Schedule(int(number(params, name, self.default_rounds)))
         if not params.get(EARLY_STOPPING):
             return Schedule(self.default_rounds)
-        return Schedule(_MOST_ROUNDS, patience=round(min(10 + 1 / self._rate(params), 150)))
+        most = min(_MOST_ROUNDS, max(int(_MOST_LEAVES / self.leaves(params)), 300))
+        return Schedule(most, patience=round(min(10 + 1 / self._rate(params), 150)))
 
-    def hurried(self, params: Params, rounds: int) -> Params:
-        rate = float(f"{min(self.distance / rounds, _FASTEST_RATE):.2g}")
+    def hurried(self, shape: Shape, params: Params, rounds: int) -> Params:
+        rate = float(f"{min(self._distance(shape) / rounds, _FASTEST_RATE):.2g}")
         if self.schedule(params).patience is None or rate <= 1.2 * self._rate(params):
             return params
         return {**params, "learning_rate": rate}
@@ -44,8 +53,7 @@ class Booster(GrowingLearner):
         schedule = self.schedule(params)
         if schedule.patience is None:
             return schedule.rounds
-        distance = self.distance * min(max(shape.rows / 15_000, 0.1), 10) ** 0.3
-        return min(distance / self._rate(params) + schedule.patience, schedule.rounds)
+        return min(self._distance(shape) / self._rate(params) + schedule.patience, schedule.rounds)
 
     def parameter_names(self, problem: Problem) -> Collection[str]:
         return {*super().parameter_names(problem), *self.extra_parameters, EARLY_STOPPING}
@@ -59,6 +67,11 @@ class Booster(GrowingLearner):
         ours = (EARLY_STOPPING, *self.rounds_aliases)
         return {name: value for name, value in params.items() if name not in ours}
 
+    def _distance(self, shape: Shape) -> float:
+        # A number carries more signal than a class, and more rows support more detail.
+        detail: float = min(max(shape.rows / 15_000, 0.1), 10) ** 0.25
+        return self.distance * detail * (3 if shape.regression else 1)
+
     def _rate(self, params: Params) -> float:
         return max(number(params, "learning_rate", self.default_rate), 1e-6)
 
@@ -66,4 +79,5 @@ class Booster(GrowingLearner):
 def starting_rate(shape: Shape) -> float:
     """A learning rate at which a booster finishes in a few seconds."""
     work = shape.rows * shape.fits * shape.outputs * (shape.columns + shape.tokens + 10)
-    return round(min(max(0.04 * (work / 1e6) ** 0.35, 0.03), 0.15), 3)
+    rate: float = 0.04 * (work / 1e6) ** 0.35 * (1.3 if shape.regression else 1)
+    return round(min(max(rate, 0.03), 0.13), 3)

@@ -13,14 +13,12 @@ import numpy as np
 from ..problem.labels import Scores, Task
 from ..problem.problem import Problem
 from .base import Start, number
-from .boosting import EARLY_STOPPING, Booster, starting_rate
+from .boosting import EARLY_STOPPING, THREADED_ROWS, Booster, starting_rate
 from .fitting import Growth, Job, Outlook, Predictor
 from .links import link
 from .matrices import Matrix
 from .shape import Shape, shape_of
 from .space import Choice, Float, Int, Params, Space
-
-_THREADED_ROWS = 256
 
 
 class CatBoost(Booster):
@@ -56,9 +54,14 @@ class CatBoost(Booster):
             "random_strength": 1.0,
             "rsm": 0.7 if shape.columns < 30 else 0.3,
         }
-        yield Start(usual, 11 if shape.outputs < 10 else 23)
-        yield Start({**usual, "view": "targets", "depth": 4, "rsm": 0.4}, 21)
+        yield Start(usual, 12.5 if shape.outputs < 6 else 23)
+        yield Start(
+            {**usual, "view": "targets", "depth": 4, "rsm": 0.4}, 21 if shape.outputs < 6 else 35
+        )
         yield Start({**usual, "view": "ratios", "rsm": 0.15}, 30)
+
+    def leaves(self, params: Params) -> float:
+        return 2 ** number(params, "depth", 6)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         depth, width = number(params, "depth", 6), shape.width(view) * number(params, "rsm", 1)
@@ -172,6 +175,6 @@ class CatBoostModel(Predictor):
         margins = self._model.predict(
             FeaturesData(num_feature_data=np.ascontiguousarray(X, dtype=np.float32)),
             prediction_type="RawFormulaVal",
-            thread_count=1 if len(X) < _THREADED_ROWS else -1,
+            thread_count=1 if len(X) < THREADED_ROWS else -1,
         )
         return link(self.link, margins.reshape(len(X), -1))

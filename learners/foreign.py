@@ -69,7 +69,12 @@ class Foreign(Packed):
         from skops.io import loads
 
         self.admit(())
-        return loads(self.data, trusted=list(self.types))
+        try:
+            return loads(self.data, trusted=list(self.types))
+        except AttributeError as error:
+            raise StackyardError(
+                f"This model needs code that is no longer there: {error}. Put it back, or retrain."
+            ) from error
 
 
 def distributions(modules: Collection[str]) -> set[str]:

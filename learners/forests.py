@@ -64,7 +64,13 @@ class RandomForest(_Forest):
 
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         leaf = _smallest_leaf(problem)
-        yield Start({"min_samples_leaf": 2 * leaf, "max_features": 0.25}, 16)
+        yield Start(
+            {
+                "min_samples_leaf": 2 * leaf,
+                "max_features": 0.4 if shape_of(problem).regression else 0.25,
+            },
+            16,
+        )
         yield Start({"min_samples_leaf": 8 * leaf, "max_features": 0.15, "view": "ratios"}, 29)
 
 
@@ -76,7 +82,7 @@ class ExtraTrees(_Forest):
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         shape, leaf = shape_of(problem), _smallest_leaf(problem)
         features = round(min(0.6, 1.8 / max(shape.columns, 1) ** 0.5), 2)
-        features = max(features, 0.1)
+        features = min(2 * features, 0.9) if shape.regression else max(features, 0.1)
         yield Start(
             {"min_samples_leaf": leaf, "max_features": features}, 4 if shape.rows < 20_000 else 9
         )

@@ -19,7 +19,7 @@ from .trial import Trial
 
 _CHECKPOINT_BYTES = 16_000_000
 _FEWEST_CHECKPOINTS = 10
-_SMALLEST_GAIN = 6e-4
+_SMALLEST_GAIN = 1e-3
 
 
 @dataclass(frozen=True)

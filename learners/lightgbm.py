@@ -10,7 +10,7 @@ import numpy as np
 from ..problem.labels import Scores, Task
 from ..problem.problem import Problem
 from .base import Start, number
-from .boosting import EARLY_STOPPING, Booster, starting_rate
+from .boosting import EARLY_STOPPING, THREADED_ROWS, Booster, starting_rate
 from .fitting import Growth, Job, Predictor
 from .margins import class_weighted
 from .matrices import Matrix, is_dense, size_in_bytes
@@ -19,7 +19,6 @@ from .space import Choice, Float, Int, Params, Space, Value
 
 _OBJECTIVES = {Task.BINARY: "binary", Task.MULTICLASS: "multiclass", Task.REGRESSION: "regression"}
 _BINNING = ("max_bin", "min_data_in_bin", "subsample_for_bin", "linear_tree", "zero_as_missing")
-_THREADED_ROWS = 256
 
 
 class LightGBM(Booster):
@@ -96,13 +95,16 @@ class LightGBM(Booster):
         slow: Params = {"learning_rate": rate / 2, "colsample_bytree": 0.4, "view": encoded}
         yield Start({**deep, **slow, "extra_trees": False, "reg_lambda": 5.0}, 24)
 
+    def leaves(self, params: Params) -> float:
+        return max(number(params, "num_leaves", 31), 2)
+
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         width = (shape.width(view) + 3 * shape.tokens * (view == "raw")) * number(
             params, "colsample_bytree", 1
         )
-        leaves = min(number(params, "num_leaves", 31), shape.rows / 20 + 2)
+        leaves = min(self.leaves(params), shape.rows / 20 + 2)
         scanned = width + min(shape.rows * shape.tokens / 400, 3000) * (view == "raw")
-        tree = 5e-5 + shape.rows * (width + 14) * 2.6e-9 + leaves * (scanned + 6) * 1.6e-6
+        tree = 5e-5 + shape.rows * (width + 14) * 2.6e-9 + leaves * (scanned + 6) * 1e-6
         return self.expected_rounds(shape, params) * shape.outputs * tree
 
     def estimator(self, task: Task, params: Params, seed: int) -> Any:
@@ -203,6 +205,6 @@ class LightGBMModel(Predictor):
         return lightgbm.Booster(model_str=self.text.decode())
 
     def predict(self, X: Matrix) -> Scores:
-        threads = 1 if X.shape[0] < _THREADED_ROWS else 0
+        threads = 1 if X.shape[0] < THREADED_ROWS else 0
         scores = self._booster.predict(X, num_threads=threads)
         return np.asarray(scores, dtype=np.float32).reshape(X.shape[0], -1)

@@ -63,7 +63,9 @@ class Mlp(GrowingLearner):
         weights = sum(a * b for a, b in pairwise(sizes))
         step = 2e-4 + weights * (1e-8 + training.batch * (3e-10 if shape.sparse else 8e-11))
         rounds = number(
-            params, "max_iter", (8 if shape.sparse else 25) * max(shape.rows / 25_000, 1)
+            params,
+            "max_iter",
+            (8 if shape.sparse else 60 if shape.regression else 15) * max(shape.rows / 25_000, 1),
         )
         return rounds * steps_per_round(shape.rows, training.batch) * step
 

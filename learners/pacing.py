@@ -7,6 +7,7 @@ from .base import DirectLearner, GrowingLearner
 from .clock import Clock, OutOfTime
 from .config import Config
 from .growing import Track
+from .shape import shape_of
 from .space import Params
 from .trial import Trial
 
@@ -29,6 +30,8 @@ def paced(trial: Trial, clock: Clock, adapt: bool) -> Config:
         return config
     largest, rows = max(trial.sizes), _FIRST_PROBE_ROWS
     if isinstance(learner, DirectLearner) and largest <= 2 * rows:
+        if estimate > _SAFE_FACTOR * clock.left:
+            raise OutOfTime(estimate)
         return config  # The first fold is as good a probe as any.
     while True:
         rows = largest if 2 * rows > largest else rows
@@ -94,4 +97,4 @@ class _Probe:
             return config.params
         fixed = self.seconds(rows, 0)
         rounds = (clock.left - fixed) / max(self.seconds(rows, 1) - fixed, 1e-9)
-        return learner.hurried(config.params, max(int(rounds), 1))
+        return learner.hurried(shape_of(self._trial.problem), config.params, max(int(rounds), 1))

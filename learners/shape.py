@@ -27,6 +27,7 @@ class Shape:
     tokens: int
     text: bool
     wide: bool
+    regression: bool
 
     @property
     def columns(self) -> int:
@@ -100,5 +101,6 @@ def shape_of(problem: Problem) -> Shape:
             tokens=round(2.5 * letters + stored),
             text=features.texts.shape[1] > 0,
             wide=wide,
+            regression=not problem.labels.classes,
         )
     return _shapes[problem]

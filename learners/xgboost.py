@@ -10,7 +10,7 @@ import numpy as np
 from ..problem.labels import Scores, Task
 from ..problem.problem import Problem
 from .base import Start, number
-from .boosting import EARLY_STOPPING, Booster, starting_rate
+from .boosting import EARLY_STOPPING, THREADED_ROWS, Booster, starting_rate
 from .fitting import Growth, Job, Predictor
 from .matrices import Matrix
 from .shape import Shape, shape_of
@@ -46,15 +46,17 @@ class XGBoost(Booster):
             "colsample_bynode": 0.4,
             "reg_lambda": 3.0,
         }
-        yield Start(usual, 17)
-        yield Start(
-            {**usual, "view": "pair_targets", "max_depth": depth - 1, "colsample_bynode": 0.2}, 26
-        )
+        yield Start(usual, 10.5 if shape.outputs < 6 else 24)
+        paired: Params = {"view": "pair_targets", "max_depth": depth - 1, "colsample_bynode": 0.2}
+        yield Start({**usual, **paired}, 17 if shape.outputs < 6 else 32)
+
+    def leaves(self, params: Params) -> float:
+        return 2 ** (min(number(params, "max_depth", 6) or 12, 12) - 0.5)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         depth, width = number(params, "max_depth", 6) or 12, shape.width(view)
         nodes = min(2**depth, shape.rows / 30)
-        tree = 2e-4 + shape.rows * (width + 25) * depth * 5e-10 + nodes * width * 1.5e-6
+        tree = 2e-4 + shape.rows * (width + 25) * depth * 3e-10 + nodes * width * 5e-7
         return self.expected_rounds(shape, params) * shape.outputs * tree
 
     def estimator(self, task: Task, params: Params, seed: int) -> Any:
@@ -125,11 +127,18 @@ class XGBoostModel(Predictor):
     ubj: bytes
 
     @cached_property
-    def _booster(self) -> Any:
+    def _threaded(self) -> Any:
         import xgboost
 
         return xgboost.Booster(model_file=bytearray(self.ubj))
 
+    @cached_property
+    def _alone(self) -> Any:
+        import xgboost
+
+        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.ubj))
+
     def predict(self, X: Matrix) -> Scores:
-        scores = self._booster.inplace_predict(X, validate_features=False, strict_shape=True)
+        booster = self._alone if len(X) < THREADED_ROWS else self._threaded
+        scores = booster.inplace_predict(X, validate_features=False, strict_shape=True)
         return np.asarray(scores, dtype=np.float32)
