@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Service and browser tests need the programs that .ci/install-services installs.
-TESTS ?= not service and not browser
+TESTS ?= not service and not browser and not slow
 
 .PHONY: install demo test lint format constraints
 
