@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ..learners.foreign import Foreign
 from ..learners.member import Member, predict_members
 from ..problem.errors import check_format
 from ..problem.features import Features
@@ -15,6 +16,7 @@ from ..problem.labels import Prediction
 from ..problem.schema import Schema
 from ..problem.table import as_table
 from .blend import Blend
+from .blend_estimator import EstimatorStack
 
 FORMAT_VERSION = 1
 
@@ -37,6 +39,14 @@ class Model:
         needed = {name for member in self.members for name in member.libraries}
         return sorted({*_BASE_LIBRARIES, *needed, *self.blend.libraries})
 
+    @property
+    def modules(self) -> list[str]:
+        """The user's own modules, whose classes or functions it holds."""
+        held = {module for member in self.members for module in member.modules}
+        if isinstance(stack := self.blend.combiner, EstimatorStack):
+            held |= Foreign.of(stack.estimators).own_modules
+        return sorted(held)
+
     def predict(self, data: Any) -> pd.DataFrame:
         """The id if there is one, the label, and each class's probability, in the rows' order."""
         table = as_table(data)
@@ -56,18 +66,22 @@ class Model:
     def save(self, folder: Path) -> None:
         for part in ("members", "blend"):
             (folder / part).mkdir(parents=True)
-        (folder / "model.json").write_text(json.dumps({"format_version": FORMAT_VERSION}))
+        about = {"format_version": FORMAT_VERSION, "modules": self.modules}
+        (folder / "model.json").write_text(json.dumps(about))
         (folder / "schema.json").write_text(self.schema.to_json(), encoding="utf-8")
         self.blend.save(folder / "blend")
         for index, member in enumerate(self.members):
             member.save(_member_path(folder, index))
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        found = json.loads((folder / "model.json").read_bytes())["format_version"]
-        check_format("This model", found, FORMAT_VERSION)
-        blend = Blend.load(folder / "blend")
-        members = (Member.load(_member_path(folder, index)) for index in range(len(blend.members)))
+    def load(cls, folder: Path, *, import_modules: bool = False) -> Self:
+        """Unless `import_modules`, the user must have imported their own modules already."""
+        about = json.loads((folder / "model.json").read_bytes())
+        check_format("This model", about["format_version"], FORMAT_VERSION)
+        trusted = about.get("modules", ()) if import_modules else ()
+        blend = Blend.load(folder / "blend", trusted)
+        paths = (_member_path(folder, index) for index in range(len(blend.members)))
+        members = (Member.load(path, trusted) for path in paths)
         schema = Schema.from_json((folder / "schema.json").read_text(encoding="utf-8"))
         return cls(schema, tuple(members), blend)
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..model.model import Model
+from ..problem.schema import Schema
+from ..problem.storing import load_schema
 
 MODEL_FOLDER = "model"
 _DATA = "data"
@@ -18,7 +20,8 @@ def package_model(model: Model, folder: Path) -> None:
     from mlflow.models import ModelSignature
     from mlflow.models.utils import _save_example
     from mlflow.pyfunc import FLAVOR_NAME, save_model
-    from mlflow.types.schema import AnyType, ColSpec, Schema
+    from mlflow.types.schema import AnyType, ColSpec
+    from mlflow.types.schema import Schema as Columns
 
     code = _carried_code()
     # Under the name `stackyard` the copy would shadow an install, or lose to one.
@@ -29,7 +32,7 @@ def package_model(model: Model, folder: Path) -> None:
     inputs: list[Any] = [
         ColSpec(AnyType(), name, required=False) for name in model.schema.input_columns
     ]
-    described = MlflowModel(signature=ModelSignature(Schema(inputs)) if inputs else None)
+    described = MlflowModel(signature=ModelSignature(Columns(inputs)) if inputs else None)
     save_model(
         str(folder),
         loader_module=f"{package}.model.pyfunc",
@@ -51,6 +54,11 @@ def package_model(model: Model, folder: Path) -> None:
 def unpack_model(folder: Path) -> Model:
     """Load with the installed code, not the copy that the model carries."""
     return Model.load(folder / _DATA)
+
+
+def unpack_schema(folder: Path) -> Schema:
+    """What the model reads and predicts, without loading its members."""
+    return load_schema(folder / _DATA)
 
 
 def _carried_code() -> dict[str, bytes]:

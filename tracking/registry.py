@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 
 from ..model.model import Model
 from ..problem.errors import StackyardError, listed
+from .experiments import Experiment
 from .failures import http_status
 from .packaging import MODEL_FOLDER, unpack_model
+from .revisions import Revision
 from .runs import REVISION, Run
 from .tracker import Tracker
 
@@ -25,7 +27,9 @@ SCORE = "stackyard.score"
 METHOD = "stackyard.method"
 MEMBERS = "stackyard.members"
 REVISION_LABEL = "stackyard.revision_label"
+REGISTERED_AS = "stackyard.registered_as"
 _OWNED = "stackyard.managed"
+_IDS_IN_A_QUERY = 80
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,11 @@ class Version:
     @property
     def uri(self) -> str:
         return f"models:/{self.name}/{self.number}"
+
+    @property
+    def is_ours(self) -> bool:
+        """False for a version that an adopted model had before, or was given by other tools."""
+        return self.run_id is not None and REVISION in self.tags
 
     def __str__(self) -> str:
         aliases = "".join(f" @{alias}" for alias in self.aliases)
@@ -79,6 +88,7 @@ class Registry:
                     f"The registered model '{self.name}' belongs to someone else. Ask for "
                     "permission, or run `stackyard ensemble` with another --model-name."
                 ) from error
+        run.log(tags={REGISTERED_AS: self.name})
         created = client.create_model_version(
             self.name,
             f"{run.artifact_uri}/{MODEL_FOLDER}",
@@ -91,21 +101,25 @@ class Registry:
 
     def aliases(self) -> dict[str, int]:
         model = self._model()
-        return {alias: int(number) for alias, number in model.aliases.items()} if model else {}
+        return _aliases(model) if model else {}
 
     def set_alias(self, alias: str, number: int) -> None:
         self.tracker.client.set_registered_model_alias(self.name, alias, str(number))
 
+    def set_tag(self, number: int, key: str, value: str) -> None:
+        self.tracker.client.set_model_version_tag(self.name, str(number), key, value)
+
+    def exists(self) -> bool:
+        return self._model() is not None
+
     def versions(self) -> list[Version]:
         """Newest first."""
-        aliases, found, token = self.aliases(), [], None
-        while True:
-            page = self.tracker.client.search_model_versions(
-                f"name = '{self.name}'", page_token=token
-            )
-            found += [_version(entry, aliases) for entry in page]
-            if not (token := page.token):
-                return sorted(found, key=lambda version: -version.number)
+        # Asked first, so that only a name that MLflow knows becomes part of a query.
+        if (model := self._model()) is None:
+            return []
+        quoted = f'"{self.name}"' if "'" in self.name else f"'{self.name}'"
+        found = _search(self.tracker, f"name = {quoted}", _aliases(model))
+        return sorted(found, key=lambda version: -version.number)
 
     def find(self, wanted: str | None = None) -> Version:
         """By number or alias. Given neither: the champion, else the challenger."""
@@ -130,9 +144,16 @@ class Registry:
 
     def run_of(self, version: Version) -> Run:
         """The ensemble run that holds the version's files."""
-        if version.run_id is None or REVISION not in version.tags:
+        if not version.is_ours:
             raise StackyardError(f"{version} was not made by Stackyard. Load it with MLflow.")
-        return self.tracker.run(version.run_id)
+        return self.tracker.run(str(version.run_id))
+
+    def revision_of(self, version: Version) -> Revision:
+        """The data that the version was built on, in whichever experiment registered it."""
+        client = self.tracker.client
+        run = client.get_run(version.tags[REVISION])
+        name = client.get_experiment(run.info.experiment_id).name
+        return Revision(Experiment.open(self.tracker, name), Run.of(self.tracker, run))
 
     def folder(self, version: Version) -> Path:
         """The version's files, checked against what was registered."""
@@ -149,6 +170,26 @@ class Registry:
             if http_status(error) in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
                 return None
             raise
+
+
+def versions_from(tracker: Tracker, run_ids: Sequence[str]) -> Iterator[Version]:
+    """The versions of any model that were registered from these runs, without their aliases."""
+    for start in range(0, len(run_ids), _IDS_IN_A_QUERY):
+        ids = ", ".join(f"'{run_id}'" for run_id in run_ids[start : start + _IDS_IN_A_QUERY])
+        yield from _search(tracker, f"run_id IN ({ids})", {})
+
+
+def _search(tracker: Tracker, query: str, aliases: Mapping[str, int]) -> Iterator[Version]:
+    token = None
+    while True:
+        page = tracker.client.search_model_versions(query, page_token=token)
+        yield from (_version(entry, aliases) for entry in page)
+        if not (token := page.token):
+            return
+
+
+def _aliases(model: RegisteredModel) -> dict[str, int]:
+    return {alias: int(number) for alias, number in model.aliases.items()}
 
 
 def _version(entry: ModelVersion, aliases: Mapping[str, int]) -> Version:

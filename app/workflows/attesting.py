@@ -1,11 +1,22 @@
 """The evidence that a model carries, for the gate and for `--like`."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..ensemble.building import Ensemble
+from ..model.model import Model
 from ..problem.problem import Outline
 from ..tracking.evidence import Evidence
+from ..tracking.probes import Probe
+from ..tracking.registry import CHAMPION, Registry
+from .pairing import Contender, duel, share_folds
 from .stage import Stage
+
+# The champion predicts these inside the user's --time.
+_MOST_ROWS_RECORDED = 10_000
+_log = logging.getLogger(__name__)
 
 
 def evidence_of(outline: Outline, ensemble: Ensemble) -> Evidence:
@@ -15,3 +26,37 @@ def evidence_of(outline: Outline, ensemble: Ensemble) -> Evidence:
 
 def attest(model_folder: Path, stage: Stage, ensemble: Ensemble) -> None:
     evidence_of(stage.outline, ensemble).save(model_folder)
+    with _optional("probe rows"):
+        _probe(stage.model(ensemble)).save(model_folder)
+    with _optional("the champion's predictions"):
+        _record_duel(Contender("", model_folder), stage)
+
+
+@contextmanager
+def _optional(what: str) -> Iterator[None]:
+    """A model is worth registering without it. `promote` says what it then lacks."""
+    try:
+        yield
+    except Exception:
+        _log.warning("Could not record %s", what, exc_info=True)
+
+
+def _probe(model: Model) -> Probe:
+    try:
+        return Probe.of(model)
+    except ValueError:  # A user's transformer may never have met a gap.
+        return Probe.of(model, gaps=False)
+
+
+def _record_duel(challenger: Contender, stage: Stage) -> None:
+    """Only where `promote` could not fetch the table from MLflow and work this out itself."""
+    experiment = stage.revision.experiment
+    if experiment.tracker.workspace.uploads_tables and not stage.revision.source.uri:
+        return
+    registry = Registry(experiment.tracker, experiment.model_name)
+    if CHAMPION not in registry.aliases() or not (version := registry.find(CHAMPION)).is_ours:
+        return
+    champion = Contender(str(version.run_id), registry.folder(version))
+    if not share_folds(champion.evidence, challenger.evidence):
+        found = duel(champion, challenger, stage.outline, stage.features, _MOST_ROWS_RECORDED)
+        found.save(challenger.folder)

@@ -22,20 +22,23 @@ def split_model_reference(reference: str) -> tuple[str | None, str | None]:
     return name or None, wanted or None
 
 
+def find_registry(services: Services, name: str | None) -> Registry:
+    """The model that an experiment registers into, or else the model of that name."""
+    try:
+        return Registry(services.tracker, services.experiment(name).model_name)
+    except StackyardError:
+        if name is None or not Registry(services.tracker, name).exists():
+            raise
+    return Registry(services.tracker, name)
+
+
 def find_version(
     services: Services, reference: str | None, experiment: str | None = None
 ) -> tuple[Registry, Version]:
     """Where no version is named: the champion, else the challenger."""
     name, wanted = split_model_reference(reference or "")
-    registry = Registry(services.tracker, name) if name else None
-    if registry is None or not registry.aliases():
-        try:
-            registry = Registry(
-                services.tracker, services.experiment(name or experiment).model_name
-            )
-        except StackyardError:
-            if registry is None or not registry.versions():
-                raise
+    if not (name and (registry := Registry(services.tracker, name)).exists()):
+        registry = find_registry(services, name or experiment)
     return registry, registry.find(wanted)
 
 
