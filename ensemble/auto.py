@@ -16,8 +16,11 @@ from .pool import Fit, Pool, Tried
 from .recipe import Recipe
 from .splitting import deal, make_folds
 
-# The simplest option within this many standard errors of the leader wins.
-_NOISE_ALLOWED = 0.25
+# Another option replaces the favourite if, even this many standard errors worse than measured,
+# it is better; or if it is simpler and then within this share of the favourite's error.
+_DOUBT = 2.0
+_NEGLIGIBLE = 0.002
+_FAVOURITE = "stack"
 _NOISE_BLOCKS = 10
 _SMALL_TABLE_CELLS = 5000
 
@@ -74,7 +77,7 @@ def auto(pool: Pool, recipe: Recipe) -> Fit:
     labels = pool.labels.take(np.concatenate([split.valid for split in splits]))
     fold = np.repeat(np.arange(len(splits)), [len(split.valid) for split in splits])
     options = list(parts)
-    predictions = [joined(parts[option]) for option in options]
+    predictions = {option: joined(parts[option]) for option in options}
     scores, chosen = _judge(pool.metric, labels, fold, predictions, recipe.seed)
     fits = _variants(options[chosen].partition(" ")[0], pool, recipe)
     fit = next(fit for fit in fits if fit.blend.description == options[chosen])
@@ -91,23 +94,41 @@ def joined(parts: list[Prediction]) -> Prediction:
 
 
 def _judge(
-    metric: Metric, labels: Labels, fold: Array, predictions: list[Prediction], seed: int
+    metric: Metric, labels: Labels, fold: Array, options: dict[str, Prediction], seed: int
 ) -> tuple[Array, int]:
-    """Each option's score, and the first option that is within noise of the best."""
+    """Each option's score, and the one to use.
+
+    Taking whichever scores best would chase noise on a small table, and on real libraries it
+    does worse than always stacking. So the stack stands until the rows show otherwise.
+    """
+    predictions = list(options.values())
+    favourites = np.flatnonzero([option.startswith(_FAVOURITE) for option in options])
+    chosen = int(favourites[0]) if len(favourites) else 0
     by_fold = _scores_by_block(metric, labels, fold, predictions)
     if not len(by_fold):
-        return np.full(len(predictions), np.nan), 0
+        return np.full(len(options), np.nan), chosen
     scores = by_fold.mean(axis=0)
-    losses = metric.loss(1.0) * scores
-    leader = int(losses.argmin())
     # Blocks stay inside a fold, since scales differ from one fitted blend to the next.
     per_fold = max(_NOISE_BLOCKS // len(by_fold), 2)
     blocks = fold * (per_fold + 1) + deal(labels, per_fold, seed + 1)
     by_block = _scores_by_block(metric, labels, blocks, predictions)
+    by_block = by_block if len(by_block) > len(by_fold) else by_fold
     if len(by_block) < 2:
-        return scores, leader
-    noise = (by_block - by_block[:, [leader]]).std(axis=0, ddof=1) / np.sqrt(len(by_block))
-    return scores, int(np.argmax(losses <= losses[leader] + _NOISE_ALLOWED * noise))
+        return scores, chosen
+    if metric.name == "roc_auc" and scores.max() < 0.5 + 2 * _standard_errors(by_block).mean():
+        return scores, 0  # Nothing ranks better than chance, so there is nothing to combine.
+    for rivals in (favourites, np.arange(len(options))):
+        if len(rivals):
+            noise = _standard_errors(by_block[:, rivals] - by_block[:, [chosen]])
+            regret = metric.loss(1.0) * (scores[rivals] - scores[chosen]) + _DOUBT * noise
+            score = scores[chosen]
+            error = 1 - score if metric.greater_is_better and 0 < score <= 1 else abs(score)
+            chosen = int(rivals[np.argmax(regret <= regret.min() + _NEGLIGIBLE * error)])
+    return scores, chosen
+
+
+def _standard_errors(by_block: Array) -> Array:
+    return np.asarray(by_block.std(axis=0, ddof=1) / np.sqrt(len(by_block)))
 
 
 def _scores_by_block(

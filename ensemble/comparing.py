@@ -57,6 +57,9 @@ def compare(
     with one_blas_thread():
         runs = [_run(own_fitter, own_recipe) for _, _, own_fitter, own_recipe in entries]
         contrasts = evaluate(fitter, [prediction for prediction, _, _ in runs], recipe.seed)
+    if contrasts[auto := [entry[0] for entry in entries].index("auto")].gain < 0:
+        # As when it is built: auto gives way to the best single model.
+        contrasts[auto], runs[auto] = contrasts[0], (*runs[0][:2], runs[auto][2])
     rows = [
         Comparison(
             name=name,

@@ -26,6 +26,7 @@ from .splitting import make_folds
 _MOST_CELLS = 40_000_000
 _MOST_AUTO_CELLS = 12_000_000
 _MOST_AUTO_ROWS = 150_000
+_FEWEST_AUTO_SCORES = 50_000
 _FEWEST_ROWS = 2000
 _CELLS_PREDICTED_AT_ONCE = 8_000_000
 
@@ -45,7 +46,8 @@ def rows_searched(recipe: Recipe, n_members: int, n_outputs: int) -> int:
         return recipe.search_rows
     width = n_members * n_outputs
     if recipe.method == "auto":
-        return max(min(_MOST_AUTO_CELLS // width, _MOST_AUTO_ROWS), _FEWEST_ROWS)
+        fewest = max(_FEWEST_AUTO_SCORES // n_outputs, _FEWEST_ROWS)
+        return max(min(_MOST_AUTO_CELLS // width, _MOST_AUTO_ROWS), fewest)
     return max(_MOST_CELLS // width, _FEWEST_ROWS)
 
 

@@ -5,13 +5,14 @@ import numpy as np
 from ..model.blend import Blend
 from ..model.blend_combiners import Array, LinearStack, from_logits, to_logits
 from ..problem.labels import Task
+from ..problem.metrics import Reads
 from ..problem.scoring import probability_of_truth
 from .objectives import residual_products
 from .pool import Fit, Pool
 
 # The pull towards equal weights, against a likelihood summed over rows: it restrains a small
 # table and fades on a large one.
-PENALTY = 30.0
+_PENALTY = 15.0
 _BIAS_PENALTY = 5.0
 # A member below this share of the largest weight is not worth its time at prediction.
 _LEAST_SHARE = 0.02
@@ -19,13 +20,25 @@ _MOST_ITERATIONS = 25
 _CURVATURE_CELLS = 40_000
 
 
-def linear_stack(pool: Pool, penalty: float = PENALTY) -> Fit:
-    solve = _least_squares if pool.task is Task.REGRESSION else _logistic
-    solved = [solve(part, penalty) for part in pool.per_label()]
+def linear_stack(pool: Pool, penalty: float = _PENALTY) -> Fit:
+    floor = _floor(pool)
+    if pool.task is Task.REGRESSION:
+        solved = [_least_squares(pool, penalty)]
+    else:
+        solved = [_logistic(part, penalty, floor) for part in pool.per_label()]
     weights = np.column_stack([weights for weights, _ in solved])
     bias = np.concatenate([bias for _, bias in solved])
     used = np.flatnonzero(weights.any(axis=1)) if weights.any() else np.arange(1)
-    return Fit(Blend("stack", pool.keys_of(used), LinearStack(pool.task, weights[used], bias)))
+    stack = LinearStack(pool.task, weights[used], bias, floor)
+    return Fit(Blend("stack", pool.keys_of(used), stack))
+
+
+def _floor(pool: Pool) -> float:
+    """A ranking gains from muting the members' extremes, which log loss would miss."""
+    if pool.metric.reads is not Reads.RANKING:
+        return 1e-4 if pool.task is Task.MULTICLASS else 1e-5
+    shares = pool.labels.perfect_scores.mean(axis=0)
+    return max(0.01 * float(np.minimum(shares, 1 - shares).min()), 1e-5)
 
 
 def _minimise(hessian: Array, pull: Array, free: Array) -> Array:
@@ -75,9 +88,9 @@ def _least_squares(pool: Pool, penalty: float) -> tuple[Array, Array]:
 class _Likelihood:
     """The negative log likelihood of a point: a weight per member, then a bias per output."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, floor: float) -> None:
         self._pool = pool
-        self._logits = to_logits(pool.task, pool.scores)
+        self._logits = to_logits(pool.task, pool.scores, floor)
         self._flat = self._logits.reshape(len(pool), -1)
         self._mass = pool.row_weights.astype(np.float32)[:, None]
 
@@ -122,9 +135,9 @@ class _Likelihood:
         return rows, self._mass[rows] * stands_for[:, None].astype(np.float32)
 
 
-def _logistic(pool: Pool, penalty: float) -> tuple[Array, Array]:
+def _logistic(pool: Pool, penalty: float, floor: float) -> tuple[Array, Array]:
     n, n_outputs = len(pool), pool.labels.n_outputs
-    likelihood = _Likelihood(pool)
+    likelihood = _Likelihood(pool, floor)
     prior = np.concatenate([np.full(n, 1 / n), np.zeros(n_outputs)])
     strength = np.concatenate([np.full(n, penalty), np.full(n_outputs, _BIAS_PENALTY)])
 

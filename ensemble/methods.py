@@ -35,7 +35,7 @@ class Method:
 
 
 METHODS = {
-    "auto": Method(auto, 130),
+    "auto": Method(auto, 80),
     "best": Method(averaging.best, 15),
     "mean": Method(averaging.mean, 5, per_family=1),
     "weighted": Method(averaging.weighted, 150),

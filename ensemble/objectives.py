@@ -1,11 +1,10 @@
 """The loss of a weighted mean as a function of its weights, fast where a metric allows."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
-from ..model.blend_combiners import Array, Average, as_probabilities
+from ..model.blend_combiners import Array, as_probabilities
 from ..problem.labels import Rows, Task
 from ..problem.metrics import Reads
 from ..problem.scoring import SMALLEST_PROBABILITY, is_positive, probability_of_truth, sorted_auc
@@ -60,24 +59,28 @@ class Objective:
         self.size = len(pool)
 
     def loss(self, weights: Array) -> float:
-        average = Average(self.pool.task, weights[:, None], margin=margin_for(self.pool))
-        return self.pool.loss(average.combine(self.pool.scores))
+        return self._loss_of_blend(self._blend(weights), signed=weights.min() < 0)
+
+    def _blend(self, weights: Array) -> Array:
+        return np.tensordot(weights.astype(np.float32), self.pool.scores, axes=1)
+
+    def _loss_of_blend(self, scores: Array, signed: bool) -> float:
+        pool = self.pool
+        if signed and pool.task is not Task.REGRESSION:
+            scores = as_probabilities(pool.task, scores, margin_for(pool))
+        return pool.loss(scores)
 
     def score(self, loss: float) -> float:
         return self.pool.metric.loss(loss)
 
     def screen(self, weights: Array, members: Rows, shares: Array) -> Array:
         """Near enough the loss after each move to tell which are worth an exact look."""
-        pool = self.pool
-        current = np.tensordot(weights.astype(np.float32), pool.scores, axes=1)
-        signed = pool.task is not Task.REGRESSION and min(weights.min(), shares.min()) < 0
-        losses = []
-        for member, share in zip(members, shares.tolist(), strict=True):
-            trial = (1 - share) * current + share * pool.scores[member]
-            losses.append(
-                pool.loss(as_probabilities(pool.task, trial, margin_for(pool)) if signed else trial)
-            )
-        return np.array(losses)
+        current, signed = self._blend(weights), min(weights.min(), shares.min()) < 0
+        trials = (
+            (1 - share) * current + share * self.pool.scores[member]
+            for member, share in zip(members, shares.tolist(), strict=True)
+        )
+        return np.array([self._loss_of_blend(trial, signed) for trial in trials])
 
     def best_move(self, weights: Array, members: Rows, shares: Array, screened: Array) -> int:
         """The index of the best of the screened moves, deciding close calls exactly."""
@@ -88,13 +91,11 @@ class Objective:
         exact = [self.loss(moved(weights, members[move], shares[move])) for move in finalists]
         return int(finalists[np.argmin(exact)])
 
-    @cached_property
-    def member_losses(self) -> Array:
-        return np.array([self.loss(weights) for weights in np.eye(self.size)])
-
     def best_member(self) -> Array:
         """The weights of the best single member."""
-        return moved(np.zeros(self.size), int(self.member_losses.argmin()), 1.0)
+        nothing, members, shares = np.zeros(self.size), np.arange(self.size), np.ones(self.size)
+        screened = self.screen(nothing, members, shares)
+        return moved(nothing, self.best_move(nothing, members, shares, screened), 1.0)
 
 
 class SquaredError(Objective):
@@ -200,9 +201,12 @@ class LogLoss(Objective):
             means[at] = np.log(trial, out=trial) @ self._mass32
         return means
 
-    @cached_property
-    def member_losses(self) -> Array:
-        return self.screen(np.zeros(self.size), np.arange(self.size), np.ones(self.size))
+    def _loss_of_blend(self, scores: Array, signed: bool) -> float:
+        """For several classes and a negative weight, where clipping changes each row's sum."""
+        scores.clip(0, 1, out=scores)
+        given = probability_of_truth(self.pool.labels, scores)[:, 0]
+        sums = scores @ np.ones(scores.shape[1], dtype=np.float32)
+        return float(-self._mass @ np.log((given / sums).clip(SMALLEST_PROBABILITY)))
 
 
 class _OneAgainstRest:
@@ -262,11 +266,6 @@ class Auc(Objective):
         return np.asarray(
             -np.mean([side.screen(weights, members, shares) for side in self._sides], axis=0)
         )
-
-    def best_member(self) -> Array:
-        nothing, members, shares = np.zeros(self.size), np.arange(self.size), np.ones(self.size)
-        screened = self.screen(nothing, members, shares)
-        return moved(nothing, self.best_move(nothing, members, shares, screened), 1.0)
 
 
 _FAST: dict[str, type[Objective]] = {

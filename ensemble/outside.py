@@ -1,5 +1,7 @@
 """Align and check predictions that were made outside Stackyard."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -213,9 +215,12 @@ class OofChecker:
             scored = np.sort(np.random.default_rng(0).choice(scored, _ROWS_CHECKED, replace=False))
         self._rows, self._labels, self._metric = scored, labels.take(scored), metric
         truth = self._labels.perfect_scores
-        self._perfect = metric.score(self._labels, truth)
         constant = np.broadcast_to(truth.mean(axis=0), truth.shape)
-        self._blind_error = self._error(metric.score(self._labels, constant))
+        self._perfect = self._blind_error = np.nan
+        # A user's metric need not be defined on either.
+        with suppress(StackyardError), warnings.catch_warnings(action="ignore"):
+            self._perfect = metric.score(self._labels, truth)
+            self._blind_error = self._error(metric.score(self._labels, constant))
 
     def score(self, oof: Scores) -> float:
         return self._metric.score(self._labels, oof[self._rows])
@@ -245,8 +250,8 @@ class OofChecker:
             last, rival = ranked[n_ahead - 1], scores[ranked[n_ahead]]
             if self._error(scores[last]) < _FAR_AHEAD * self._error(rival):
                 rivals = dict.fromkeys(ranked[:n_ahead], rival) | rivals
-        warnings = (self.too_good(name, scores[name], rivals.get(name)) for name in ranked)
-        return tuple(warning for warning in warnings if warning)
+        found = (self.too_good(name, scores[name], rivals.get(name)) for name in ranked)
+        return tuple(warning for warning in found if warning)
 
     def refuse_swapped(self, source: str, oof: Scores) -> None:
         labels = self._labels

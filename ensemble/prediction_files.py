@@ -1,16 +1,15 @@
-"""Pair OOF files with their test files, and read both in the order of their rows' ids."""
+"""Read the truth, OOF and test files of a blend, with their rows matched by id."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from ..model.blend_combiners import Array
 from ..problem.encoding import Encoder
-from ..problem.errors import StackyardError, listed
+from ..problem.errors import StackyardError
 from ..problem.labels import Labels, Scores
 from ..problem.roles import group_codes, group_names, weights_of
 from ..problem.schema import Schema
@@ -29,113 +28,82 @@ from .outside import (
     scores_at,
 )
 from .outside_blend import find_target
+from .pairing import Pair
 from .recipe import Recipe
-from .score_columns import looks_like_id, prediction_columns
+from .score_columns import looks_like_id, prediction_columns, read_scores
 
-_SUFFIX = re.compile(
-    r"(?i)(?:\.(?:csv|tsv|txt|parquet|pq|xlsx|jsonl|ndjson|npy|gz|bz2|xz|zst|zip))+$"
-)
-_TEST_WORDS = ("sub", "test", "submission", "pred", "preds")
 _MOST_FOLDS = 100
-
-
-@dataclass(frozen=True)
-class Pair:
-    name: str
-    oof: Path
-    test: Path | None
-
-
-def _stem(path: Path) -> str:
-    return _SUFFIX.sub("", path.name)
-
-
-def pair_files(oof: Sequence[str | Path], tests: Sequence[Path], need_tests: bool) -> list[Pair]:
-    if not oof:
-        raise StackyardError("Name at least one OOF file.")
-    if tests and len(tests) != len(oof):
-        raise StackyardError(
-            f"There are {len(oof)} OOF files and {len(tests)} test files. Give one for each."
-        )
-    given = [_split_pair(str(entry)) for entry in oof]
-    paths = [path for path, _ in given]
-    resolved, stems = [path.resolve() for path in paths], list(map(_stem, paths))
-    pairs = []
-    for at, (path, test) in enumerate(given):
-        if not path.is_file():
-            raise StackyardError(f"There is no file {path}.")
-        if resolved.index(resolved[at]) < at:
-            raise StackyardError(f"{path} is named twice. Name each OOF file once.")
-        test = tests[at] if tests else test
-        if test is None and need_tests:
-            test = _find_test(path)
-        pairs.append(Pair(stems[at] if stems.count(stems[at]) == 1 else str(path), path, test))
-    return pairs
-
-
-def _split_pair(entry: str) -> tuple[Path, Path | None]:
-    """A name such as `oof_lr=0.1.csv` is one file."""
-    for sign in re.finditer("=", entry):
-        if Path(entry[: sign.start()]).is_file() and not Path(entry).is_file():
-            return Path(entry[: sign.start()]), Path(entry[sign.end() :])
-    return Path(entry), None
-
-
-def _find_test(oof: Path) -> Path:
-    stem = _stem(oof)
-    before, found, after = stem.lower().rpartition("oof")
-    beside = sorted(path for path in oof.parent.iterdir() if _SUFFIX.search(path.name))
-    for word in _TEST_WORDS if found else ():
-        matches = [path for path in beside if _stem(path).lower() == before + word + after]
-        matches = [path for path in matches if path.suffix == oof.suffix] or matches
-        if len(matches) > 1:
-            raise StackyardError(f"{oof} could pair with {listed(matches)}. Write {oof}=FILE.")
-        if matches:
-            return matches[0]
-    names = " or ".join(f"{before}{word}{after}" for word in _TEST_WORDS[:2])
-    looked = f"there is no {names} beside it" if found else "its name does not hold 'oof'"
-    raise StackyardError(
-        f"Found no test predictions for {oof}: {looked}. Write the pair as {oof}=FILE."
-    )
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """The labelled rows of the truth file. `roles` are its columns that predict nothing."""
+    """The rows of the truth file that can be scored. `columns` are all but its targets."""
 
     schema: Schema
     labels: Labels
     keys: RowKeys
     fold: Array | None
-    roles: tuple[str, ...]
+    columns: tuple[str, ...]
     notes: tuple[str, ...]
 
     @classmethod
     def read(cls, whole: Table, first_oof: Table, spec: ProblemSpec, recipe: Recipe) -> Self:
         require_columns(spec.named_columns, whole.positions, whole.source)
-        roles = tuple(name for name in spec.named_columns if name not in spec.target)
+        columns = tuple(name for name in whole.positions if name not in spec.target)
         id_column = spec.id or _shared_id(whole, first_oof, spec)
-        ignored = (*roles, id_column_in(first_oof, id_column))
+        ignored = (*_copied(first_oof, columns, spec.target), id_column_in(first_oof, id_column))
         wide = len(prediction_columns(first_oof, spec.target, ignored)) > 2
-        target = find_target(whole, spec, recipe, wide)
-        labels, rows = target.labels(whole)
-        table, notes = whole.take(rows), list(whole.notes)
+        schema = Schema(find_target(whole, spec, recipe, wide), Encoder(()), id_column)
+        labels, rows = schema.target.labels(whole)
+        table, ids, notes = whole.take(rows), schema.ids(whole), list(whole.notes)
         if unlabelled := len(whole) - len(rows):
             notes.append(f"Left out {unlabelled:,} row(s) of {whole.source} without a target.")
-        if spec.weight:
-            labels = replace(labels, weight=weights_of(table.cells(spec.weight)))
-        if spec.group:
-            names = group_names(table.cells(spec.group), "--group")
-            labels = replace(labels, groups=group_codes(names))
-        if spec.time_column:
-            times = Timeline.read(table.cells(spec.time_column), None).times
-            labels = replace(labels, time=np.unique(times, return_inverse=True)[1])
+        labels = _with_roles(labels, table, spec)
         fold = fold_numbers(table, spec.fold_column) if spec.fold_column else None
-        schema = Schema(target, Encoder(()), id_column)
-        keys = RowKeys(len(whole), schema.ids(whole), id_column, rows)
-        matched = f"by '{id_column}'" if id_column else "by their order, since there is no id"
-        notes.append(f"Task: {target.task}. Rows are matched {matched}.")
-        return cls(schema, labels, keys, fold, roles, tuple(notes))
+        validated = np.ones(len(rows), dtype=bool) if fold is None else fold >= 0
+        if labels.time is not None:
+            predicted = _has_prediction(first_oof, schema, ids, len(whole), columns)[rows]
+            validated &= labels.time >= labels.time[predicted].min(initial=labels.time.max())
+        if not validated.all():
+            notes.append(f"Left out {(~validated).sum():,} row(s) that no fold validated.")
+            kept = np.flatnonzero(validated)
+            labels, rows, fold = labels.take(kept), rows[kept], None if fold is None else fold[kept]
+        joined = id_column_in(first_oof, id_column) is not None
+        matched = f"by '{id_column}'" if joined else "by their order, where there is no id"
+        notes.append(f"Task: {schema.task}. Rows are matched {matched}.")
+        keys = RowKeys(len(whole), ids, id_column, rows)
+        return cls(schema, labels, keys, fold, columns, tuple(notes))
+
+
+def _with_roles(labels: Labels, table: Table, spec: ProblemSpec) -> Labels:
+    if spec.weight:
+        labels = replace(labels, weight=weights_of(table.cells(spec.weight)))
+    if spec.group:
+        names = group_names(table.cells(spec.group), "--group")
+        labels = replace(labels, groups=group_codes(names))
+    if spec.time_column:
+        times = Timeline.read(table.cells(spec.time_column), None).times
+        labels = replace(labels, time=np.unique(times, return_inverse=True)[1])
+    return labels
+
+
+def _copied(oof: Table, columns: tuple[str, ...], targets: tuple[str, ...]) -> tuple[str, ...]:
+    """The truth file's columns predict nothing, unless it is itself the OOF file."""
+    left = set(prediction_columns(oof, targets, columns))
+    has_own = left - set(targets) or not set(columns) <= set(oof.positions)
+    return columns if has_own else ()
+
+
+def _has_prediction(
+    oof: Table, schema: Schema, ids: Array | None, n_rows: int, columns: tuple[str, ...]
+) -> Array:
+    """Folds by time leave the earliest rows out of an OOF file, or empty in it."""
+    column = id_column_in(oof, schema.id_column)
+    ignored = _copied(oof, columns, schema.targets)
+    filled = np.isfinite(read_scores(oof, replace(schema, id_column=column), ignored)).all(axis=1)
+    if column is None or ids is None:
+        return np.asarray(filled) if len(oof) == n_rows else np.ones(n_rows, dtype=bool)
+    return np.asarray(pd.Index(ids).isin(oof.cells(column).convert(name_of, object)[filled]))
 
 
 def _shared_id(truth: Table, oof: Table, spec: ProblemSpec) -> str | None:
@@ -159,7 +127,8 @@ def read_oof_files(
         if keys.ids is None:
             keys = _keys_from(table, keys)
         positions = keys.locate(table)
-        scores[pair.name] = scores_at(table, truth.schema, positions, truth.roles)
+        ignored = _copied(table, truth.columns, truth.schema.targets)
+        scores[pair.name] = scores_at(table, truth.schema, positions, ignored)
         if FOLD_COLUMN in table.positions:
             own = fold_numbers(table, FOLD_COLUMN)[positions]
             if fold is None:

@@ -115,7 +115,8 @@ def _screen_grid(objective: Objective, weights: Array, members: Rows, grid: Arra
 
 def _is_jagged(pool: Pool) -> bool:
     """On few rows, and for counts of right decisions, the loss has many local optima."""
-    return len(pool.labels) < _FEW_ROWS or pool.metric.reads is Reads.DECISIONS
+    steps_are_large = 10 if pool.metric.reads is Reads.DECISIONS else 1
+    return bool(pool.scores[0].size < _FEW_ROWS * steps_are_large)
 
 
 def descend(pool: Pool, recipe: Recipe) -> Found:

@@ -13,9 +13,6 @@ from ..problem.labels import REJECTED, Scores, Task, decide
 Array: TypeAlias = NDArray[Any]
 MemberScores: TypeAlias = Sequence[Scores] | Array
 
-# Keeps a forest's exact 0 from outvoting every other member, without tying small values.
-_FLOORS = {Task.MULTICLASS: 1e-4, Task.BINARY: 1e-5, Task.MULTILABEL: 1e-5}
-
 
 @dataclass(frozen=True, eq=False)
 class Combiner:
@@ -91,13 +88,16 @@ def rescale(scores: Scores, knots: Array, levels: Array) -> Scores:
     return np.stack(columns, axis=1).astype(np.float32)
 
 
-def to_logits(task: Task, scores: Array) -> Array:
-    """The scale on which a linear stack adds its members up."""
+def to_logits(task: Task, scores: Array, floor: float) -> Array:
+    """The scale on which a linear stack adds its members up.
+
+    `floor` keeps a forest's exact 0 from outvoting every other member, and ties no small values.
+    """
     if task is Task.REGRESSION:
         return scores
-    logits: Array = np.log(scores + _FLOORS[task])
+    logits: Array = np.log(scores + floor)
     if task is not Task.MULTICLASS:
-        logits -= np.log(1 - scores + _FLOORS[task])
+        logits -= np.log(1 - scores + floor)
     return logits
 
 
@@ -116,9 +116,12 @@ class LinearStack(Combiner):
 
     weights: Array
     bias: Array
+    floor: float
 
     def combine(self, members: MemberScores, features: Features | None = None) -> Scores:
-        total = weighted_sum(self.weights, [to_logits(self.task, scores) for scores in members])
+        total = weighted_sum(
+            self.weights, [to_logits(self.task, scores, self.floor) for scores in members]
+        )
         return from_logits(self.task, total + self.bias).astype(np.float32)
 
     @property
@@ -157,7 +160,8 @@ class Vote(Combiner):
         state = np.full(len(members[0]), self.seed % 2**64, dtype=np.uint64)
         for scores in members:
             # Rounded, because a member's last digits may depend on the size of the batch.
-            state = _scramble(state + np.rint(scores.max(axis=1) * 256).astype(np.uint64))
+            ballot = 512 * scores.argmax(axis=1) + np.rint(scores.max(axis=1) * 256)
+            state = _scramble(state + ballot.astype(np.uint64))
         outputs = np.arange(members[0].shape[1], dtype=np.uint64)
         return (_scramble(state[:, None] + outputs) >> np.uint64(33)).astype(np.int64)
 

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .errors import StackyardError
 from .labels import Labels, Scores, Task
 
 Array: TypeAlias = NDArray[Any]
@@ -189,7 +190,9 @@ def mae(labels: Labels, scores: Scores) -> float:
 def rmsle(labels: Labels, scores: Scores) -> float:
     """A negative prediction counts as zero, so that one stray row does not void a model."""
     if (labels.y <= -1).any():
-        return np.nan
+        raise StackyardError(
+            f"rmsle needs targets above -1, and one is {labels.y.min():g}. Use rmse or mae."
+        )
     errors = np.log1p(labels.y) - np.log1p(np.maximum(scores[:, 0], 0), dtype=np.float64)
     return float(np.sqrt(_mean(labels, np.square(errors))))
 

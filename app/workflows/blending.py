@@ -11,7 +11,8 @@ import pandas as pd
 from ..ensemble.members import Members, columns_by_model
 from ..ensemble.outside import read_predictions
 from ..ensemble.outside_blend import BlendResult, blend_members, find_target, make_recipe
-from ..ensemble.prediction_files import Truth, pair_files, read_oof_files, read_test_files
+from ..ensemble.pairing import pair_files
+from ..ensemble.prediction_files import Truth, read_oof_files, read_test_files
 from ..ensemble.recipe import Recipe
 from ..ensemble.splitting import folds_from, make_folds
 from ..model.blend_combiners import Array
@@ -26,7 +27,8 @@ from ..problem.schema import Schema
 from ..problem.spec import ProblemSpec
 from ..problem.submission import follow_submission, submission_columns
 from ..problem.table import ReadOptions, as_table
-from ..problem.writing import check_writable, write_table
+from ..problem.writing import write_table
+from .inputs import check_not_an_input
 
 N_FOLDS = 5
 MetricChoice = str | Callable[..., float] | None
@@ -139,10 +141,8 @@ def blend_files(
     if weights is not None:
         recipe = make_recipe(recipe, [pair.name for pair in pairs], {"weights": weights})
     if out is not None:
-        check_writable(out)
-        inputs = [truth, *(path for pair in pairs for path in (pair.oof, pair.test) if path)]
-        if out.resolve() in {path.resolve() for path in inputs}:
-            raise StackyardError(f"--out {out} is one of the input files. Choose another name.")
+        paths = (path for pair in pairs for path in (pair.oof, pair.test))
+        check_not_an_input(out, truth, sample_submission, *paths)
     known = Truth.read(
         read_table(truth, options), read_predictions(pairs[0].oof, options), spec, recipe
     )

@@ -168,6 +168,22 @@ def test_a_bad_file_is_named(folder, name, change, message):
     assert not Path("out.csv").exists()
 
 
+def test_columns_copied_from_the_truth_are_ignored(folder):
+    expected = run().result.score
+    rewrite("oof0.csv", lambda frame: frame.assign(age=SIGNAL, churn=Y))
+    assert run().result.score == expected
+
+
+@pytest.mark.parametrize("change", [lambda f: f[80:], lambda f: f.assign(pred=f.pred[80:])])
+def test_the_earliest_rows_need_no_prediction_with_a_time_column(folder, change):
+    rewrite("train.csv", lambda frame: frame.assign(day=frame.index // 4))
+    for number in range(3):
+        rewrite(f"oof{number}.csv", lambda frame: change(frame.drop(columns="fold")))
+    result = run(spec=replace(SPEC, time_column="day")).result
+    assert result.score == blend(OOF[80:], Y[80:], "greedy", time=np.arange(80, N) // 4).score
+    assert "80 row(s)" in result.notes[0]
+
+
 def test_a_missing_partner_is_named(folder):
     Path("test2.csv").unlink()
     with pytest.raises(StackyardError, match=r"oof2\.csv: there is no sub2 or test2"):

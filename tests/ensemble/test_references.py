@@ -126,7 +126,7 @@ def test_rank_is_the_mean_rank(make_bench):
 
 
 def test_the_linear_stack_nears_unpenalised_regression_on_many_rows(make_bench):
-    bench = make_bench(rows=30_000, weighted=True)
+    bench = make_bench(metric="log_loss", rows=30_000, weighted=True)
     labels = bench.labels
     model = LogisticRegression(C=1e6).fit(logit(bench.oof[:, :, 0].T), labels.y, labels.weight)
     np.testing.assert_allclose(bench.weights(bench.fit("stack").blend), model.coef_[0], atol=0.01)
