@@ -36,7 +36,7 @@ class Learner(ABC):
     """Whether one model takes all the labels of a multilabel task."""
     most_rows: int | None = None
     """It trains on a sample of a fold that has more rows."""
-    cost_exponent = 1.15
+    cost_exponent = 1.08
     """How the time to fit grows with the number of training rows."""
     prediction_exponent = 0.0
     """How the time to predict does."""

@@ -10,7 +10,7 @@ from ..problem.problem import Problem
 
 T = TypeVar("T")
 
-_MOST_BYTES = 500_000_000
+_MOST_BYTES = 400_000_000
 
 
 class Cache:

@@ -39,7 +39,7 @@ class CatBoost(Booster):
             "depth": Int(3, 8),
             "l2_leaf_reg": Float(1.0, 20.0, log=True),
             "random_strength": Float(0.1, 5.0, log=True),
-            "rsm": Float(0.2, 1.0),
+            "rsm": Float(0.1, 1.0),
             "border_count": Choice((128 if shape_of(problem).columns < 25 else 64,)),
             "leaf_estimation_iterations": Choice((1,)),
             EARLY_STOPPING: Choice((True,)),

@@ -75,8 +75,8 @@ class Keys(Packed):
         coded = features.numbers[:, self.coded]
         # Adding zero, and one stand-in for every NaN, give equal values equal bits.
         coded = np.where(np.isnan(coded), np.inf, coded + 0.0)
-        values = np.hstack([features.categories[:, self.categories], coded])
-        bits = np.frombuffer(values.tobytes(), np.uint64).reshape(values.shape)
+        values: NDArray[Any] = np.hstack([features.categories[:, self.categories], coded])
+        bits = values.view(np.uint64)
         hashes = mix(mix(bits) + np.arange(bits.shape[1], dtype=np.uint64))
         return hashes.take(self.left, axis=1) * np.uint64(3) + hashes.take(self.right, axis=1)
 

@@ -18,11 +18,13 @@ from .config import Config, Limits
 from .fitting import Schedule
 from .growing import grow_folds
 from .member import FoldModel, Member
-from .pacing import paced
+from .pacing import fewest_rows, paced
 from .threads import limited_threads
 from .trial import Trial, counted_features
 
 __all__ = ["CVResult", "OutOfTime", "cross_validate"]
+
+_GRACE_SECONDS = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +81,7 @@ def cross_validate(
             rounds, scores, models = grow_folds(trial, schedule, clock.share(0.94), report)
             config, predicting = replace(config, rounds=rounds), 0.0
         else:
-            scores, models, predicting = _fit_folds(trial, clock, report)
+            config, scores, models, predicting = _fit_folds(trial, clock, report)
         fitted = time.perf_counter()
         member = Member(learner.name, learner.libraries, tuple(models))
         oof, scored = _assemble(problem, scores), problem.folds.scored
@@ -95,8 +97,8 @@ def cross_validate(
 
 def _fit_folds(
     trial: Trial, clock: Clock, report: Callable[[int, Scores], None]
-) -> tuple[list[Scores], list[FoldModel], float]:
-    """Each split's validation predictions, the models to serve, and the time spent predicting."""
+) -> tuple[Config, list[Scores], list[FoldModel], float]:
+    """The config used, each split's predictions, the models to serve, and the time predicting."""
     assert isinstance(trial.learner, DirectLearner)
     scores, models, predicting = [], [], 0.0
     sizes, pace = trial.sizes, float("inf")
@@ -104,16 +106,22 @@ def _fit_folds(
         began = time.perf_counter()
         mould, jobs, valid = trial.prepare(index)
         models.append(mould.fill([trial.learner.fit(job) for job in jobs]))
+        fitted = time.perf_counter()
         if len(split.valid):
-            fitted = time.perf_counter()
             scores.append(models[-1].predict_matrix(valid))
-            predicting += time.perf_counter() - fitted
-            report(index, scores[-1])
+        predicting += time.perf_counter() - fitted
         # The fastest fold sets the pace, since the first one also warms the libraries up.
         pace = min(pace, (time.perf_counter() - began) / sizes[index])
-        if (rest := pace * sum(sizes[index + 1 :])) and rest > clock.left + 0.2:
-            raise OutOfTime(pace * sum(sizes))
-    return scores, models[-1:] if trial.problem.folds.forward else models, predicting
+        if (rest := pace * sum(sizes[index + 1 :])) and rest > clock.left + _GRACE_SECONDS:
+            rows = int(0.6 * max(sizes) * clock.left / (pace * sum(sizes)))
+            if index or rows < fewest_rows(trial):
+                raise OutOfTime(pace * sum(sizes))
+            return _fit_folds(
+                replace(trial, config=replace(trial.config, rows=rows)), clock, report
+            )
+        if len(split.valid):
+            report(index, scores[-1])
+    return trial.config, scores, models[-1:] if trial.problem.folds.forward else models, predicting
 
 
 def _fold_score(problem: Problem, index: int, scores: Scores) -> float:

@@ -13,7 +13,7 @@ from .clock import Clock
 from .fitting import Growth, Job, Outlook, Predictor, Schedule
 from .matrices import Floats
 from .shape import Shape, shape_of
-from .space import Choice, Float, Int, Params, Space
+from .space import Choice, Dimension, Float, Int, Params, Space
 from .trees import Nodes, Trees
 
 _BATCH_SECONDS = 0.1
@@ -31,11 +31,15 @@ class _Forest(GrowingLearner):
     def dimensions(self, problem: Problem) -> Space:
         shape, smallest = shape_of(problem), _smallest_leaf(problem)
         trees = 50 if shape.rows < 15_000 else 32
-        return {
+        space: dict[str, Dimension] = {
             "n_estimators": Choice((trees if shape.fits <= 10 else 30,)),
             "min_samples_leaf": Int(smallest, 20 * smallest, log=True),
             "max_features": Float(0.1, 1.0),
         }
+        if problem.labels.weight is not None:
+            # Otherwise a row of any weight, however small, could have a leaf to itself.
+            space["min_weight_fraction_leaf"] = Choice((0.5 / shape.rows,))
+        return space
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         tried = shape.width(view) * min(number(params, "max_features", 0.3), 1)

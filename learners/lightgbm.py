@@ -15,7 +15,7 @@ from .fitting import Growth, Job, Predictor
 from .margins import class_weighted
 from .matrices import Matrix, is_dense, size_in_bytes
 from .shape import Shape, shape_of
-from .space import Choice, Float, Int, Params, Space, Value
+from .space import Choice, Dimension, Float, Int, Params, Space, Value
 
 _OBJECTIVES = {Task.BINARY: "binary", Task.MULTICLASS: "multiclass", Task.REGRESSION: "regression"}
 _BINNING = ("max_bin", "min_data_in_bin", "subsample_for_bin", "linear_tree", "zero_as_missing")
@@ -35,7 +35,7 @@ class LightGBM(Booster):
 
     def dimensions(self, problem: Problem) -> Space:
         rate = starting_rate(shape_of(problem))
-        space: dict[str, Float | Int | Choice] = {
+        space: dict[str, Dimension] = {
             "learning_rate": Float(rate / 3, rate * 2, log=True),
             "num_leaves": Int(3, 255, log=True),
             "min_child_samples": Int(2, 100, log=True),
@@ -73,7 +73,7 @@ class LightGBM(Booster):
             yield Start({**usual, "view": "encoded"}, 1 + late)
             yield Start({**usual, "colsample_bytree": 0.15, "min_child_samples": 5}, 14 + late)
         else:
-            yield Start({**usual, "learning_rate": 1.5 * rate}, 1)
+            yield Start({**usual, "learning_rate": round(1.5 * rate, 3)}, 1)
         yield Start({**random, "view": "pair_targets", "colsample_bytree": 0.3}, 7)
         yield Start({**deep, "view": encoded}, 10 + late)
         yield Start(

@@ -28,7 +28,7 @@ class SklearnLearner(DirectLearner):
     `starts` are the points to try first.
     """
 
-    cost_exponent = 1.5  # Unknown, so on the safe side.
+    cost_exponent = 1.4  # Unknown, so on the safe side.
     prediction_exponent = 0.5
 
     def __init__(

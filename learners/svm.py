@@ -32,8 +32,7 @@ class Svm(DirectLearner):
     views = ("standard", "robust", "weighted")
     imports = ("sklearn.svm", "scipy.optimize", "scipy.linalg")
     most_rows = 100_000
-    cost_exponent = 1.5
-    prediction_exponent = 0.5
+    prediction_exponent = 0.1
 
     def dimensions(self, problem: Problem) -> Space:
         gamma = _usual_gamma(shape_of(problem))
