@@ -8,7 +8,6 @@ standard input, reports on standard output, and kills its workers when its input
 from __future__ import annotations
 
 import json
-import logging
 import multiprocessing
 import os
 import pickle
@@ -17,17 +16,22 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 import uuid
-import warnings
 from contextlib import suppress
 from importlib import import_module
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import psutil
+
+from .worker_process import News, Parcel, kill_descendants, prepare_process, run_worker
+
 if TYPE_CHECKING:
     from .worker import Job
+
+EVENT = b"stackyard-event "
 
 _PRELOADED = (
     "stackyard.studies.worker",
@@ -35,91 +39,104 @@ _PRELOADED = (
     "optuna.storages._rdb.storage",
     "lightgbm",
 )
+_POLL_SECONDS = 0.25
 
 
-class _Parcel:
-    """A job as a process argument: shared as it is by fork, and cloudpickled for spawn."""
+class _Child:
+    """One worker process. `fitting` and `suspended` are the seconds for which it has been so."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, parcel: Parcel, scratch: Path) -> None:
+        # macOS's system libraries do not survive a fork, and Windows has none.
+        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        self.id = uuid.uuid4().hex
+        self.scratch = scratch / self.id
+        self.scratch.mkdir()
+        self.news, writer = context.Pipe(duplex=False)
+        arguments = (parcel, self.id, self.scratch, writer)
+        self.process = context.Process(target=run_worker, args=arguments)
+        with writer:
+            self.process.start()
+        self._handle = psutil.Process(self.process.pid)
+        self.fitting: float | None = None
+        self.suspended = 0.0
+        self.cause, self.error = "died", ""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
+    def listen(self) -> None:
+        with suppress(EOFError, OSError):
+            while self.news.poll():
+                news, text = self.news.recv()
+                if news in (News.FITTING, News.FITTED):
+                    self.fitting = 0.0 if news is News.FITTING else None
+                elif news is News.WAITING:
+                    _report(waiting=text)
+                else:
+                    self.cause, self.error = "done", text
 
-        return _unpack, (cloudpickle.dumps(self.job),)
+    def age(self, seconds: float) -> None:
+        with suppress(psutil.Error):
+            stopped = self._handle.status() == psutil.STATUS_STOPPED
+            self.suspended = self.suspended + seconds if stopped else 0.0
+            if self.fitting is not None and not stopped:
+                self.fitting += seconds
 
-
-def _unpack(packed: bytes) -> _Parcel:
-    return _Parcel(pickle.loads(packed))
-
-
-def _run_worker(parcel: _Parcel, worker: str, scratch: str, errors: Connection) -> None:
-    from .outages import explain
-    from .worker import work
-
-    _prepare_process()
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    try:
-        work(parcel.job, worker, Path(scratch))
-    except Exception as error:
-        logging.exception("Worker %s failed", worker)
-        message = explain(error, parcel.job.workspace)
-        errors.send(message or f"A worker failed with {type(error).__name__}: {error}"[:1000])
-        raise SystemExit(1) from None
-
-
-def _prepare_process() -> None:
-    # A terminal sends Ctrl-C to every process. The parent decides what it means.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    warnings.simplefilter("ignore")
-    logging.disable(logging.INFO)
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    def kill(self, cause: str) -> None:
+        self.cause = cause
+        kill_descendants(self._handle)
+        self.process.kill()
 
 
 class _Server:
+    """It uses no database, so it ends a hung worker whatever that has locked or is waiting for."""
+
     def __init__(self, job: Job) -> None:
-        self._parcel = _Parcel(job)
-        self._scratch = tempfile.mkdtemp(prefix="stackyard-")
-        self._workers: dict[int, tuple[str, BaseProcess, Connection]] = {}
-        self._starting = threading.Lock()
+        from .database import grace_seconds
+
+        self._parcel = Parcel(job)
+        self._timeout, self._grace = job.budget.trial_timeout, grace_seconds()
+        self._scratch = Path(tempfile.mkdtemp(prefix="stackyard-"))
+        self._children: list[_Child] = []
+        self._changing = threading.Lock()
 
     def serve(self) -> NoReturn:
         threading.Thread(target=self._end_with_input, daemon=True).start()
         try:
             for _ in range(self._parcel.job.workers):
-                self._start_worker()
-            while self._workers:
-                for sentinel in wait(list(self._workers)):
-                    self._collect(sentinel)  # type: ignore[arg-type]
+                with self._changing:
+                    self._start_worker()
+            while self._children:
+                began = time.monotonic()
+                wait([child.news for child in self._children], _POLL_SECONDS)
+                # Time for which this process was itself suspended counts against no one.
+                elapsed = min(time.monotonic() - began, 2 * _POLL_SECONDS)
+                with self._changing:
+                    for child in list(self._children):
+                        self._look_after(child, elapsed)
+        except Exception as error:
+            from .outages import describe
+
+            _report(failed=describe(error, self._parcel.job.workspace))
         finally:
             self._end()
 
     def _start_worker(self) -> None:
-        # macOS's system libraries do not survive a fork, and Windows has none.
-        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        worker, (reader, writer) = uuid.uuid4().hex, context.Pipe(duplex=False)
-        arguments = (self._parcel, worker, self._scratch, writer)
-        process = context.Process(target=_run_worker, args=arguments)
-        with self._starting:
-            process.start()
-            self._workers[process.sentinel] = (worker, process, reader)
-        writer.close()
-        _report(worker=worker, pid=process.pid)
+        self._children.append(child := _Child(self._parcel, self._scratch))
+        _report(started=child.id, pid=child.process.pid)
 
-    def _collect(self, sentinel: int) -> None:
-        worker, process, errors = self._workers.pop(sentinel)
-        process.join()
-        error = None
-        with errors, suppress(EOFError, OSError):
-            error = errors.recv() if errors.poll() else None
-        _report(worker=worker, pid=process.pid, exit_code=process.exitcode, error=error)
-        if process.exitcode and error is None:
+    def _look_after(self, child: _Child, elapsed: float) -> None:
+        code = child.process.exitcode
+        child.listen()
+        if code is None:
+            child.age(elapsed)
+            if (child.fitting or 0) > self._timeout:
+                child.kill("hung")
+            elif child.suspended > self._grace:
+                child.kill("suspended")
+            return
+        self._children.remove(child)
+        child.news.close()
+        shutil.rmtree(child.scratch, ignore_errors=True)
+        _report(worker=child.id, code=code, cause=child.cause, error=child.error)
+        if child.cause != "done":
             self._start_worker()
 
     def _end_with_input(self) -> NoReturn:
@@ -127,13 +144,13 @@ class _Server:
         self._end()
 
     def _end(self) -> NoReturn:
-        with self._starting:
-            processes = [process for _, process, _ in list(self._workers.values())]
-            for process in processes:
-                process.kill()
-            for process in processes:
-                process.join()
+        with self._changing:
+            kill_descendants(psutil.Process())
+            for child in self._children:
+                child.process.join()
             shutil.rmtree(self._scratch, ignore_errors=True)
+            with suppress(OSError):
+                _report(ended=True)
             os._exit(0)
 
 
@@ -142,13 +159,14 @@ def _report(**event: object) -> None:
     os.write(sys.stdout.fileno(), b"\n" + EVENT + json.dumps(event).encode() + b"\n")
 
 
-EVENT = b"stackyard-event "
-
-
 def main() -> None:
-    _prepare_process()
+    prepare_process()
+    # Schedulers send it to every process. The command gets it too, and closes the input.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     for module in _PRELOADED:
         import_module(module)
+    # Otherwise each worker, and each replacement, would do it at its first query.
+    import_module("sqlalchemy.orm").configure_mappers()
     try:
         sys.path[:] = pickle.load(sys.stdin.buffer)
         job = pickle.load(sys.stdin.buffer)

@@ -6,6 +6,8 @@ both are then made to agree with it.
 
 import uuid
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +16,10 @@ import sqlalchemy as sa
 from ..learners.config import Config
 from .claims import COUNTED, Claim, Outcome, State
 from .database import Database
+from .plan import Plan
 from .tables import budgets, claims
+
+_DEFAULT_TRIAL_TIMEOUT_SECONDS = 6 * 3600
 
 
 @dataclass(frozen=True)
@@ -31,11 +36,25 @@ class Budget:
     closed: bool = False
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
+    @property
+    def trial_timeout(self) -> float:
+        """Seconds of fitting after which a trial is taken for hung."""
+        plan = Plan.from_json(self.plan)
+        if plan.trial_timeout is not None:
+            return plan.trial_timeout
+        # Trials that the scheduler cuts to fit end within a third of the time.
+        cut_to_fit = plan.explore and not (plan.spaces or plan.fixed)
+        if self.seconds is not None and cut_to_fit and self.seconds > 120:
+            return self.seconds / 2
+        return max(self.seconds or 0, _DEFAULT_TRIAL_TIMEOUT_SECONDS)
+
 
 class Ledger:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._engine = database.engine
+        # One statement needs no transaction, and so holds no lock if its process is suspended.
+        self._at_once = database.engine.execution_options(isolation_level="AUTOCOMMIT")
         self._seen: dict[str, dict[int, Claim]] = defaultdict(dict)
 
     def open_budget(self, budget: Budget) -> Budget:
@@ -68,13 +87,7 @@ class Ledger:
     def claim(self, budget: Budget, worker: str, config: Config) -> Claim | None:
         """Take one trial of the budget for `config`, unless either is already taken."""
         of_revision = claims.select().where(claims.c.revision == budget.revision)
-        oldest = budgets.alias()
-        turn = sa.select(oldest.c.id).where(oldest.c.revision == budget.revision)
-        turn = turn.order_by(oldest.c.opened).limit(1)
-        with self._engine.begin() as connection:
-            # An idle write takes SQLite's lock, or PostgreSQL's on this row, so claims take turns.
-            idle = budgets.update().values(closed=budgets.c.closed)
-            connection.execute(idle.where(budgets.c.id == turn.scalar_subquery()))
+        with self._turn(budget.revision) as connection:
             row = connection.execute(
                 of_revision.where(claims.c.key == config.key).order_by(claims.c.attempt.desc())
             ).first()
@@ -83,10 +96,9 @@ class Ledger:
                 return None
             if budget.trials is not None and _spent(connection, budget) >= budget.trials:
                 return None
-            highest = of_revision.with_only_columns(sa.func.max(claims.c.number))
             claim = Claim(
                 id=uuid.uuid4().hex,
-                number=(connection.execute(highest).scalar() or 0) + 1,
+                number=_highest_number(connection, budget.revision) + 1,
                 key=config.key,
                 attempt=last.attempt + 1 if last else 0,
                 budget=budget.id,
@@ -108,10 +120,18 @@ class Ledger:
             return replace(claim, state=state, outcome=outcome, ended=now)
         return None
 
-    def adopt(self, revision: str, finished: list[Claim]) -> None:
-        """Record trials that MLflow has and this database has not."""
-        with self._engine.begin() as connection:
-            connection.execute(claims.insert(), [_row(revision, claim) for claim in finished])
+    def adopt(self, revision: str, finished: list[Claim]) -> list[Claim]:
+        """Record trials that MLflow has and this database has not, under their numbers if free."""
+        with self._turn(revision) as connection:
+            query = sa.select(claims.c.key, sa.func.count()).where(claims.c.revision == revision)
+            attempts = dict(connection.execute(query.group_by(claims.c.key)).all())
+            number, adopted = _highest_number(connection, revision), []
+            for claim in sorted(finished, key=lambda each: each.number):
+                number = max(number + 1, claim.number)
+                adopted.append(replace(claim, number=number, attempt=attempts.get(claim.key, 0)))
+            if adopted:
+                connection.execute(claims.insert(), [_row(revision, claim) for claim in adopted])
+        return adopted
 
     def history(self, revision: str) -> list[Claim]:
         """Every claim in order. Only those that can have changed are read again."""
@@ -123,13 +143,33 @@ class Ledger:
             seen[row.number] = _claim(row)
         return list(seen.values())
 
+    def drop_cache(self) -> None:
+        """Free what `history` has read, in a process that goes on to other experiments."""
+        self._seen.clear()
+
+    @contextmanager
+    def _turn(self, revision: str) -> Iterator[sa.Connection]:
+        """A transaction during which no other process adds a claim to the revision."""
+        if self.database.file:
+            turn: sa.Executable = sa.text("BEGIN IMMEDIATE")
+        else:
+            turn = sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(revision)))
+        with self._engine.begin() as connection:
+            connection.execute(turn)
+            yield connection
+
     def _read(self, query: sa.Executable) -> list[sa.Row[Any]]:
-        with self._engine.connect() as connection:
+        with self._at_once.connect() as connection:
             return list(connection.execute(query))
 
     def _write(self, statement: sa.Executable) -> int:
-        with self._engine.begin() as connection:
+        with self._at_once.connect() as connection:
             return connection.execute(statement).rowcount
+
+
+def _highest_number(connection: sa.Connection, revision: str) -> int:
+    query = sa.select(sa.func.max(claims.c.number)).where(claims.c.revision == revision)
+    return connection.execute(query).scalar() or 0
 
 
 def _spent(connection: sa.Connection, budget: Budget) -> int:

@@ -10,9 +10,10 @@ import subprocess
 import sys
 import threading
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Self, cast
+from typing import IO, TYPE_CHECKING, Any, Literal, Self, cast
 
 import psutil
 
@@ -20,6 +21,7 @@ from ..problem.errors import StackyardError
 from ..tracking.environment import child_environment
 from ..tracking.workspace import redact
 from .fork_server import EVENT
+from .worker_process import kill_descendants
 
 if TYPE_CHECKING:
     from .worker import Job
@@ -31,38 +33,55 @@ _THREAD_SETTINGS = (
     "VECLIB_MAXIMUM_THREADS",
     "NUMBA_NUM_THREADS",
 )
-_STOP_SECONDS = 2
+# Workers wait out an outage themselves, say so, and notice its end sooner than MLflow would.
+_WORKER_SETTINGS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
+_STOP_SECONDS = 1.5
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Exit:
-    """A worker's end. `error` is set when it gave up, and was not replaced."""
+    """A worker's end. Unless it was done, it has been replaced. `error` says why it gave up."""
 
     worker: str
     code: int
-    error: str | None
+    cause: Literal["done", "died", "hung", "suspended"]
+    error: str
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A worker has begun to wait for a server."""
+
+    reason: str
 
 
 class Pool:
-    """Created early, so that the workers' imports overlap with reading the table."""
+    """Created early, so that the workers' imports overlap with reading the table.
+
+    `workers` has every worker that was started and has not been struck off.
+    """
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self.workers: dict[str, int] = {}
-        self._events: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self.workers: dict[str, psutil.Process | None] = {}
+        self._events: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._last_output: deque[bytes] = deque(maxlen=1)
-        self._process = subprocess.Popen(
+        settings = _WORKER_SETTINGS | dict.fromkeys(_THREAD_SETTINGS, str(threads))
+        self._process = self._launch(child_environment() | settings)
+        self._input = cast(IO[bytes], self._process.stdin)
+        self._serving = self.finished = False
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _launch(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
             # -P keeps a user's random.py or email.py from shadowing the standard library.
             [sys.executable, "-P", "-m", "stackyard.studies.fork_server"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=child_environment() | dict.fromkeys(_THREAD_SETTINGS, str(threads)),
+            env=environment,
         )
-        self._input = cast(IO[bytes], self._process.stdin)
-        self._started = self.finished = False
-        threading.Thread(target=self._listen, daemon=True).start()
 
     def __enter__(self) -> Self:
         return self
@@ -73,67 +92,75 @@ class Pool:
     def start(self, job: Job) -> None:
         import cloudpickle
 
-        self._started = True
-        with suppress(BrokenPipeError):  # `exits` says why the server is gone.
+        with suppress(BrokenPipeError):  # `news` says why the server is gone.
             pickle.dump(sys.path, self._input)
             cloudpickle.dump(job, self._input)
             self._input.flush()
 
-    def exits(self, timeout: float) -> list[Exit]:
-        """Wait up to `timeout` for news, and return the workers that have ended."""
-        try:
-            line = self._events.get(timeout=timeout)
-        except queue.Empty:
-            return []
-        if line is None:
-            self.finished = True
-            if self._process.wait():
-                detail = redact(b"".join(self._last_output).decode(errors="replace").strip())
-                raise StackyardError(
-                    f"The workers' parent process ended with code {self._process.returncode}. "
-                    f"{detail}".strip()
-                )
-            return []
-        event = json.loads(line)
-        if "exit_code" not in event:
-            self.workers[event["worker"]] = event["pid"]
-            return self.exits(0)
-        del self.workers[event["worker"]]
-        return [Exit(event["worker"], event["exit_code"], event["error"]), *self.exits(0)]
+    def news(self, timeout: float) -> Iterator[Exit | Waiting]:
+        """Wait up to `timeout` for the first, and yield all that there is."""
+        while not self.finished:
+            try:
+                event = self._events.get(timeout=timeout)
+            except queue.Empty:
+                if not self._process.poll():
+                    return
+                event = {"ended": False}
+            timeout = 0
+            if "worker" in event:
+                yield Exit(**event)
+            elif "waiting" in event:
+                yield Waiting(event["waiting"])
+            elif event.get("ended"):
+                self.finished = True
+            else:
+                raise StackyardError(event.get("failed") or self._describe_crash())
 
-    def kill(self, worker: str) -> None:
-        """Kill one worker, which is then replaced."""
-        with suppress(psutil.NoSuchProcess):
-            process = psutil.Process(self.workers[worker])
-            if process.ppid() == self._process.pid or sys.platform == "win32":
-                process.kill()
+    def awake(self) -> list[str]:
+        """The workers that have neither ended nor been suspended."""
+        found = []
+        for worker, process in list(self.workers.items()):
+            with suppress(psutil.Error):
+                if process and process.status() != psutil.STATUS_STOPPED:
+                    found.append(worker)
+        return found
 
-    def stop(self) -> list[str]:
-        """End every process, and return the workers whose end has not been reported."""
-        if not self._started:
+    def stop(self) -> None:
+        """End every process."""
+        if not self._serving:
             self._process.kill()
         with suppress(OSError):
             self._input.close()
-        try:
+        with suppress(subprocess.TimeoutExpired):
             self._process.wait(_STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            for process in psutil.Process(self._process.pid).children(recursive=True):
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            self._process.kill()
-            self._process.wait()
-        while not self._events.empty():
-            if line := self._events.get():
-                event = json.loads(line)
-                self.workers[event["worker"]] = event["pid"]
-        return list(self.workers)
+        # The server has seen to its workers, unless it is stuck or was killed.
+        for process in filter(None, list(self.workers.values())):
+            kill_descendants(process)
+            with suppress(psutil.Error):
+                process.kill()
+        self._process.kill()
+        self._process.wait()
+
+    def _describe_crash(self) -> str:
+        code = self._process.wait()
+        detail = redact(b"".join(self._last_output).decode(errors="replace").strip())
+        return f"The workers' parent process ended with code {code}. {detail}".strip()
 
     def _listen(self) -> None:
         with cast(IO[bytes], self._process.stdout) as output:
             for line in output:
                 if line.startswith(EVENT):
-                    self._events.put(line.removeprefix(EVENT))
+                    self._receive(json.loads(line.removeprefix(EVENT)))
                 elif line.strip():
                     self._last_output.append(line)
                     _log.debug("%s", redact(line.decode(errors="replace").rstrip()))
-        self._events.put(None)
+        self._events.put({"ended": False})
+
+    def _receive(self, event: dict[str, Any]) -> None:
+        if worker := event.get("started"):
+            self._serving, process = True, None
+            with suppress(psutil.Error):
+                process = psutil.Process(event["pid"])
+            self.workers[worker] = process
+        else:
+            self._events.put(event)

@@ -1,7 +1,6 @@
 """Writing trials to Optuna and MLflow, and making both agree with the ledger."""
 
 import hashlib
-import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,12 +9,12 @@ import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from ..learners.config import Config
 from ..learners.space import Space
 from ..tracking import trials as runs
 from ..tracking.revisions import Revision
 from ..tracking.runs import Ending, Run
-from .claims import Claim, Outcome, State
+from .adoption import adopt_runs
+from .claims import Claim, State
 from .ledger import Ledger
 from .spaces import distributions, part_inside
 
@@ -27,7 +26,6 @@ _ENDINGS: dict[State, tuple[TrialState, Ending]] = {
     State.KILLED: (TrialState.FAIL, "KILLED"),
     State.STOPPED: (TrialState.FAIL, "KILLED"),
 }
-_NO_ONE = uuid.UUID(int=0).hex
 
 
 def study_name(revision: Revision, learner: str, space: Space) -> str:
@@ -59,8 +57,10 @@ class Records:
                 direction="maximize" if self.revision.greater_is_better else "minimize",
                 load_if_exists=True,
             )
-        if not self.ledger.history(self.revision.id):
-            self._adopt_runs(spaces)
+        for claim in adopt_runs(self.ledger, self.revision):
+            if claim.config.learner in spaces:
+                space = spaces[claim.config.learner]
+                self.end_trial(self.start_trial(claim, space, str(claim.outcome.run_id)), claim)
 
     def start_run(self, claim: Claim, parent: str) -> Run:
         return runs.start_trial(
@@ -124,32 +124,3 @@ class Records:
             if study.study_name.startswith(prefix)
             for trial in storage.get_all_trials(study._study_id, states=[TrialState.RUNNING])
         ]
-
-    def _adopt_runs(self, spaces: Mapping[str, Space]) -> None:
-        """Take up MLflow's finished trials, where the database that ran them is gone."""
-        adopted: dict[str, Claim] = {}
-        number = 0
-        for trial in sorted(runs.finished_trials(self.revision), key=lambda each: each.run.started):
-            config = Config.from_json(trial.config_asked) if trial.config_asked else None
-            if config and config.key not in adopted:
-                # Keeping its number keeps new runs from taking its name.
-                suffix = trial.run.name.rpartition("-")[2]
-                number = max(number + 1, int(suffix) if suffix.isdecimal() else 0)
-                adopted[config.key] = Claim(
-                    id=uuid.uuid4().hex,
-                    number=number,
-                    key=config.key,
-                    attempt=0,
-                    budget=_NO_ONE,
-                    worker=_NO_ONE,
-                    config=config,
-                    started=trial.run.started,
-                    state=State.COMPLETE,
-                    ended=trial.run.ended,
-                    outcome=Outcome(run_id=trial.run.id, result=trial.result),
-                )
-        if adopted:
-            self.ledger.adopt(self.revision.id, list(adopted.values()))
-        for claim in adopted.values():
-            if (space := spaces.get(claim.config.learner)) is not None:
-                self.end_trial(self.start_trial(claim, space, str(claim.outcome.run_id)), claim)

@@ -4,7 +4,8 @@ import logging
 import math
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -32,11 +33,14 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class TrialRunner:
+    """Time spent inside `watched` counts towards --trial-timeout. A wait for a server does not."""
+
     records: Records
     plan: Plan
     searches: Mapping[str, Search]
     problem: Problem
     threads: int
+    watched: Callable[[], AbstractContextManager[None]]
 
     def run(self, claim: Claim, proposal: Proposal) -> None:
         records, learner = self.records, claim.config.learner
@@ -56,7 +60,9 @@ class TrialRunner:
         patiently(lambda: records.end_trial(trial_id, ended))
         patiently(lambda: records.end_run(run, ended))
         if state is State.COMPLETE:
-            patiently(lambda: self._chart_best_score(learner))
+            # The chart is a courtesy, and its run may have been deleted in the UI.
+            with suppress(Exception):
+                self._chart_best_score(ended)
 
     def _attempt(
         self, claim: Claim, run: Run, deadline: float | None, *, prunable: bool
@@ -67,7 +73,10 @@ class TrialRunner:
         limits = Limits(deadline, self.threads, adapt=self.plan.explore and not search.exact)
         with tempfile.TemporaryDirectory(dir=run.tracker.scratch) as folder:
             try:
-                result = cross_validate(self.problem, claim.config, limits, pruner, search.learner)
+                with self.watched():
+                    result = cross_validate(
+                        self.problem, claim.config, limits, pruner, search.learner
+                    )
                 if not math.isfinite(result.score):
                     raise ValueError(f"its {metric.name} is {result.score}")
                 files = self._write_files(claim, result, Path(folder))
@@ -94,11 +103,13 @@ class TrialRunner:
         result.member.save(folder / FOLD_MODELS)
         return [folder / OOF, folder / FOLD_MODELS]
 
-    def _chart_best_score(self, learner: str) -> None:
+    def _chart_best_score(self, ended: Claim) -> None:
+        learner, loss = ended.config.learner, self.problem.metric.loss
         results = (c.outcome.result for c in self._history() if c.config.learner == learner)
         scores = [result.score for result in results if result]
-        best = min(scores, key=self.problem.metric.loss)
-        self._parents[learner].log(metrics={"score": best}, step=len(scores))
+        if (result := ended.outcome.result) and result.score == min(scores, key=loss):
+            parent = self.records.revision.run.tracker.run(self.plan.parents[learner])
+            parent.log(metrics={"score": result.score}, step=len(scores))
 
     def _rivals(self, claim: Claim) -> list[list[float]]:
         return family_losses(claim.family, self._history(), self.problem.metric)
@@ -109,11 +120,6 @@ class TrialRunner:
     @cached_property
     def _oof_files(self) -> OofFiles:
         return OofFiles(self.problem.outline)
-
-    @cached_property
-    def _parents(self) -> dict[str, Run]:
-        tracker = self.records.revision.run.tracker
-        return {learner: tracker.run(run_id) for learner, run_id in self.plan.parents.items()}
 
 
 def _summary(result: CVResult) -> TrialResult:

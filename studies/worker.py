@@ -1,9 +1,11 @@
 """A worker: claims and runs trials until its budget is spent."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from ..problem.problem import Problem
@@ -22,7 +24,8 @@ from .scheduling import Proposal, Scheduler
 from .searches import Search, find_learner
 from .trial import TrialRunner
 
-_IDLE_SECONDS = 0.1
+_IDLE_SECONDS = (0.05, 0.5)
+_PROPOSALS_TRIED = 4
 _SHORTEST_TRIAL_SECONDS = 0.3
 
 
@@ -38,7 +41,9 @@ class Job:
     threads: int
 
 
-def work(job: Job, worker: str, scratch: Path) -> None:
+def work(
+    job: Job, worker: str, scratch: Path, watched: Callable[[], AbstractContextManager[None]]
+) -> None:
     ledger = Ledger(patiently(lambda: Database(job.workspace)))
     revision = patiently(lambda: _open_revision(job, scratch))
     plan = Plan.from_json(job.budget.plan)
@@ -47,7 +52,8 @@ def work(job: Job, worker: str, scratch: Path) -> None:
         for name in plan.learners
     }
     scheduler = Scheduler(plan, searches, job.problem)
-    runner = TrialRunner(Records(ledger, revision), plan, searches, job.problem, job.threads)
+    records = Records(ledger, revision)
+    runner = TrialRunner(records, plan, searches, job.problem, job.threads, watched)
     with present(ledger.database, worker, job.budget.id):
         while claimed := patiently(partial(_next_trial, ledger, scheduler, job.budget.id, worker)):
             runner.run(*claimed)
@@ -63,26 +69,28 @@ def _next_trial(
     ledger: Ledger, scheduler: Scheduler, budget_id: str, worker: str
 ) -> tuple[Claim, Proposal] | None:
     """Waits while others' trials run, since one of them may die and need a retry."""
-    considered = None
+    considered, (pause, longest_pause) = None, _IDLE_SECONDS
     while True:
         budget = ledger.budget(budget_id)
         left = None if budget.deadline is None else budget.deadline - ledger.database.now()
         if budget.closed or (left is not None and left < _SHORTEST_TRIAL_SECONDS):
             return None
         history = ledger.history(budget.revision)
-        counted = [c for c in history if c.budget == budget.id and c.state in COUNTED]
-        running = [claim for claim in counted if claim.state is State.RUNNING]
+        running = [claim for claim in history if claim.state is State.RUNNING]
         for claim in running:
             if claim.worker == worker:  # The answer to its claim was lost in an outage.
                 return claim, Proposal(claim.config, left, prunable=False)
+        spent = sum(claim.budget == budget.id and claim.state in COUNTED for claim in history)
+        has_room = budget.trials is None or spent < budget.trials
         if (len(history), len(running)) == considered:
-            if not running:
+            if not any(has_room or claim.budget == budget.id for claim in running):
                 return None
-            time.sleep(_IDLE_SECONDS)
+            time.sleep(pause)
+            pause = min(1.5 * pause, longest_pause)
             continue
         considered = (len(history), len(running))
-        if budget.trials is None or len(counted) < budget.trials:
-            proposal = next(scheduler.proposals(budget, history, left), None)
+        if has_room:
             # A claim is lost only to another worker's, which the next look at the history shows.
-            if proposal and (won := ledger.claim(budget, worker, proposal.config)):
-                return won, proposal
+            for proposal in islice(scheduler.proposals(budget, history, left), _PROPOSALS_TRIED):
+                if won := ledger.claim(budget, worker, proposal.config):
+                    return won, proposal

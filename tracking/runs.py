@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 KIND = "stackyard.kind"
 REVISION = "stackyard.revision"
+STATE = "stackyard.state"
 PARENT = "mlflow.parentRunId"
 NOTE = "mlflow.note.content"
 _CHECKSUM = "stackyard.sha256."
@@ -71,13 +72,15 @@ class Run:
         from mlflow.entities import Metric, Param, RunTag
 
         now = int(time.time() * 1000)
-        points = [(key, value, step) for key, value in (metrics or {}).items()]
+        points = [(key, value, now, step) for key, value in (metrics or {}).items()]
+        # MLflow drops a repeated point only if its time is the same too.
+        began = round(self.started * 1000)
         for key, values in (series or {}).items():
-            points += [(key, value, index) for index, value in enumerate(values)]
+            points += [(key, value, began, index) for index, value in enumerate(values)]
         self.tracker.client.log_batch(
             self.id,
             # MLflow would store an infinity as 1.8e308, and rank it first.
-            [Metric(key, value, now, at) for key, value, at in points if math.isfinite(value)],
+            [Metric(*point) for point in points if math.isfinite(point[1])],
             [Param(key, str(value)) for key, value in (params or {}).items()],
             [RunTag(key, value) for key, value in (tags or {}).items()],
             synchronous=True,
@@ -99,11 +102,12 @@ class Run:
 
     def upload(self, *paths: Path) -> None:
         """Store files and folders under their own names, then record their checksums."""
+        artifacts = self._artifacts()
         for path in paths:
             if path.is_dir():
-                self._artifacts().log_artifacts(str(path), path.name)
+                artifacts.log_artifacts(str(path), path.name)
             else:
-                self._artifacts().log_artifact(str(path))
+                artifacts.log_artifact(str(path))
         self.log(tags={_CHECKSUM + path.name: checksum(path) for path in paths})
 
     def has(self, name: str) -> bool:

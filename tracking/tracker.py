@@ -10,16 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..problem.errors import StackyardError
-from .failures import ServerUnreachableError
 from .local_store import prepare_local_store
+from .reaching import check_tracking
 from .runs import Run
-from .workspace import Workspace, redact
+from .workspace import Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _PAGE = 1000
-_HEALTH_TIMEOUT_SECONDS = 2
 
 
 class Tracker:
@@ -33,8 +32,8 @@ class Tracker:
                     "`stackyard run DATA --target COLUMN`, or set MLFLOW_TRACKING_URI."
                 )
             prepare_local_store(workspace)
-        elif workspace.on_server:
-            _check_health(workspace.tracking_uri)
+        else:
+            check_tracking(workspace)
         self.workspace = workspace
         self._scratch_parent = scratch_parent
 
@@ -59,6 +58,14 @@ class Tracker:
     def close(self) -> None:
         if (scratch := vars(self).pop("_scratch", None)) is not None:
             scratch.cleanup()
+        if self.workspace.tracks_locally and vars(self).pop("client", None):
+            from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Models
+            from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as Runs
+
+            # MLflow would keep its connections to the file for as long as the process lives.
+            for engines in (Runs._engine_map, Models._engine_map):
+                if engine := engines.get(self.workspace.tracking_uri):
+                    engine.dispose()
 
     def start_run(self, experiment_id: str, name: str, tags: Mapping[str, str]) -> Run:
         return Run.of(self, self.client.create_run(experiment_id, run_name=name, tags=dict(tags)))
@@ -94,25 +101,3 @@ class Tracker:
             yield from (Run.of(self, run) for run in page)
             if not (token := page.token):
                 return
-
-
-def _check_health(uri: str) -> None:
-    """Fail now, with the address, instead of after MLflow's retries."""
-    from mlflow.exceptions import MlflowException
-    from mlflow.utils.credentials import get_default_host_creds
-    from mlflow.utils.rest_utils import http_request
-
-    try:
-        answer = http_request(
-            get_default_host_creds(uri),
-            "/health",
-            "GET",
-            max_retries=0,
-            timeout=_HEALTH_TIMEOUT_SECONDS,
-        )
-    except MlflowException as error:
-        raise ServerUnreachableError(
-            f"No MLflow server answers at {redact(uri)}. Check MLFLOW_TRACKING_URI."
-        ) from error
-    if answer.status_code == 404:
-        raise StackyardError(f"{redact(uri)} is not an MLflow server. Check MLFLOW_TRACKING_URI.")

@@ -11,7 +11,8 @@ from ..problem.errors import StackyardError
 
 FORMAT_VERSION = 1
 
-_URL_PASSWORD = re.compile(r"(?<=://)([^:/\s]*):([^\s]*)@")
+# A password may hold spaces, unless what follows the colon is a port.
+_URL_PASSWORD = re.compile(r"(?<=://)([^:/\s]*):(?:\S*|(?!\d+\b)[^\n@]*\S*)@")
 _QUERY_PASSWORD = re.compile(r"(password=)[^&\s]+", re.IGNORECASE)
 
 
@@ -34,7 +35,7 @@ class Workspace:
     shared_tracking: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if self.shared_storage and _database(self.shared_storage) == _database(self.tracking_uri):
+        if _database(self.storage_url) == _database(self.tracking_uri):
             raise StackyardError(
                 "STACKYARD_STORAGE and MLFLOW_TRACKING_URI name one database, where the tables "
                 "of Optuna and MLflow clash. Give each a database of its own."
@@ -89,5 +90,8 @@ class Workspace:
 
 
 def _database(url: str) -> str:
-    """The part of a URL that tells databases apart, without driver and user."""
-    return url.partition("://")[2].rpartition("@")[2]
+    """What tells databases apart, without the driver, the user and ways to spell one address."""
+    scheme, _, rest = url.partition("://")
+    if scheme.startswith("sqlite"):
+        return str(Path(unquote(rest[1:].partition("?")[0])).resolve())
+    return rest.rpartition("@")[2].replace("localhost", "127.0.0.1").replace(":5432/", "/")

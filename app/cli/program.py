@@ -2,10 +2,9 @@
 
 import logging
 import os
-import signal
 import sys
+import traceback
 import warnings
-from types import FrameType
 from typing import Annotated, NoReturn
 
 import typer
@@ -13,6 +12,7 @@ import typer
 from ..problem.errors import StackyardError
 from ..tracking.workspace import redact
 from . import ensembles, exchange, inspection, pages, registry, tuning
+from .interrupts import Interrupted, Interrupts
 from .terminal import say
 
 _COMMANDS = {
@@ -51,37 +51,39 @@ def _program(
     """
 
 
-class _Interrupted(BaseException):
-    """In place of `KeyboardInterrupt`, which Typer would swallow."""
-
-
-def _interrupt(number: int, _frame: FrameType | None) -> NoReturn:
-    raise _Interrupted(number)
+class _RedactingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
 
 
 def run_program() -> None:
     # Taken by hand so that it works after the command too, where users will put it.
     debug = "--debug" in sys.argv
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
-    if debug:
-        logging.basicConfig(level=logging.WARNING)
-    else:
-        logging.disable(logging.CRITICAL)
-        warnings.simplefilter("ignore")
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
+    _set_up_logging(debug=debug)
+    resumable = _RESUMABLE.intersection(arguments[:1])
+    advice = " Finished trials are kept: repeat the command to go on." if resumable else ""
+    interrupts = Interrupts(f"Stopped.{advice}")
     try:
         app(arguments, prog_name="stackyard")
-    except _Interrupted as interruption:
-        resumable = _RESUMABLE.intersection(arguments[:1])
-        advice = " Finished trials are kept: repeat the command to go on." if resumable else ""
-        _end(f"Stopped.{advice}", 128 + interruption.args[0])
-    except Exception as error:
+    except (Interrupted, Exception) as error:
+        if interrupts.exit_code is not None:
+            _end(interrupts.message, interrupts.exit_code)
         if debug:
-            raise
+            say(redact(traceback.format_exc()), stderr=True)
         if isinstance(error, StackyardError):
             _end(f"Error: {error}", error.exit_code)
         _end(f"Unexpected {type(error).__name__}: {error}\nAdd --debug to see where.", 1)
+
+
+def _set_up_logging(*, debug: bool) -> None:
+    if debug:
+        handler = logging.StreamHandler()
+        handler.setFormatter(_RedactingFormatter())
+        logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    else:
+        logging.disable(logging.CRITICAL)
+        warnings.simplefilter("ignore")
 
 
 def _end(message: str, code: int) -> NoReturn:

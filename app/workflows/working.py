@@ -1,21 +1,26 @@
 """Joining an experiment from any machine, with no data file."""
 
 import time
+from collections.abc import Mapping
+from functools import partial
+from itertools import count
 from typing import NoReturn
 
 from ..problem.errors import StackyardError
 from ..settings import Settings
-from ..studies.ledger import Budget
-from ..studies.outages import explain, patiently
+from ..studies.database import grace_seconds
+from ..studies.ledger import Budget, Ledger
+from ..studies.outages import describe, patiently
 from ..studies.plan import Plan
 from ..studies.pool import Pool
 from ..studies.progress import Progress, read_progress
 from ..studies.records import Records
 from ..studies.searches import find_learner
+from ..tracking.experiments import experiment_names
 from ..tracking.revisions import Revision, find_revision
 from .inputs import load_plugins
 from .observer import SILENT, Observer
-from .services import Services, connect
+from .services import Services, check_addresses, connect
 from .summaries import Status
 from .tuning import Tuning, recover
 
@@ -24,50 +29,89 @@ _SECONDS_BEFORE_TRYING_AGAIN = 60
 
 
 def join(name: str | None, settings: Settings, pool: Pool, observer: Observer = SILENT) -> Status:
-    """Work on the experiment's open budget."""
+    """Work on the experiment's open budget, which a command may be just about to open."""
+    began = time.monotonic()
     with connect() as services:
+        check_addresses(services.workspace)
+        if name is None and services.workspace.on_server:
+            raise StackyardError("Name the experiment, as in `stackyard worker NAME`, or --wait.")
+        budget = _await_budget(services, name, began, observer)
+        if budget is not None:
+            revision = patiently(lambda: _revision(services, budget))
+            progress = _work(services, revision, budget, settings, pool, observer)
+            return Status.of(revision, progress)
         experiment = services.experiment(name)
-        ledger = services.ledger
-        # Whoever is creating the experiment holds this lock until its budget is open.
-        with ledger.database.lock(experiment.name):
-            budgets = ledger.budgets(experiment.name, only_open=True)
-        if budgets:
-            revision = _revision(services, budgets[0])
-            progress = _work(services, revision, budgets[0], settings, pool, observer)
-        elif ledger.budgets(experiment.name):
-            observer.note(f"'{experiment.name}' has no trials or time left. Add some with `tune`.")
-            revision = find_revision(experiment)
-            progress = read_progress(ledger, revision, None)
-        else:
+        if not services.ledger.budgets(experiment.name):
             raise StackyardError(
                 f"This study database has never seen '{experiment.name}'. Set STACKYARD_STORAGE "
                 "to the one that its `tune` or `run` uses."
             )
-        return Status.of(revision, progress)
+        observer.note(f"'{experiment.name}' has no trials or time left. Add some with `tune`.")
+        revision = find_revision(experiment)
+        return Status.of(revision, read_progress(services.ledger, revision, None))
+
+
+def _await_budget(
+    services: Services, name: str | None, began: float, observer: Observer
+) -> Budget | None:
+    patience = grace_seconds() / 2
+    give_up = time.monotonic() + patience
+    for attempt in count():
+        if budget := _budget_to_join(services, name, time.monotonic() - began):
+            return budget
+        if time.monotonic() > give_up:
+            break
+        if attempt == 0:
+            subject = f"'{name}'" if name else "an experiment"
+            observer.stage(f"Waiting {patience:g} s for `tune` or `run` to open {subject}")
+        time.sleep(_POLL_SECONDS)
+    return None
+
+
+def _budget_to_join(services: Services, name: str | None, waited: float) -> Budget | None:
+    """The newest open budget, or else one that was opened and spent during the wait."""
+    workspace = services.workspace
+    if workspace.tracks_locally and not workspace.tracking_database.exists():
+        return None
+    if workspace.shared_storage is None and not workspace.root.exists():
+        return None
+    ledger = services.ledger
+    if name is None:
+        if not experiment_names(services.tracker):
+            return None
+        name = services.experiment(None).name
+    # Whoever is creating the experiment holds this lock until its budget is open.
+    with ledger.database.lock(name):
+        since = ledger.database.now() - waited
+        recent = [budget for budget in ledger.budgets(name) if budget.opened > since]
+        return next(iter([*ledger.budgets(name, only_open=True), *recent]), None)
 
 
 def serve_budgets(name: str | None, settings: Settings, observer: Observer = SILENT) -> NoReturn:
     """Work on whichever experiments have budget left, oldest first, until stopped."""
     resting: dict[str, float] = {}
     with connect(create=True) as services:
-        ledger, _ = services.ledger, services.tracker.client.search_experiments(max_results=1)
+        ledger = services.ledger
         while True:
             with Pool(settings.threads) as pool:
                 observer.stage("Waiting for an experiment with trials or time left")
-                budget = None
-                while budget is None:
-                    open_budgets = reversed(patiently(lambda: ledger.budgets(name, only_open=True)))
-                    ready = (b for b in open_budgets if resting.get(b.id, 0) < time.monotonic())
-                    if (budget := next(ready, None)) is None:
-                        time.sleep(_POLL_SECONDS)
+                while (budget := patiently(lambda: _oldest_ready(ledger, name, resting))) is None:
+                    time.sleep(_POLL_SECONDS)
                 try:
-                    _work(services, _revision(services, budget), budget, settings, pool, observer)
+                    revision = patiently(partial(_revision, services, budget))
+                    _work(services, revision, budget, settings, pool, observer)
                 except Exception as error:
-                    if (message := explain(error, services.workspace)) is None:
-                        raise
+                    # One experiment that this machine cannot serve must not hold up the others.
+                    message = describe(error, services.workspace)
                     observer.warn(f"Leaving '{budget.experiment}' for now. {message}")
                     resting[budget.id] = time.monotonic() + _SECONDS_BEFORE_TRYING_AGAIN
                 services.tracker.close()
+                ledger.drop_cache()
+
+
+def _oldest_ready(ledger: Ledger, name: str | None, resting: Mapping[str, float]) -> Budget | None:
+    budgets = reversed(ledger.budgets(name, only_open=True))
+    return next((each for each in budgets if resting.get(each.id, 0) < time.monotonic()), None)
 
 
 def _revision(services: Services, budget: Budget) -> Revision:
@@ -95,6 +139,7 @@ def _work(
     observer.note(f"Joining '{budget.experiment}', revision {revision.label}.")
     observer.stage("Fetching the table")
     records = Records(services.ledger, revision)
-    tuning = Tuning(services, records, budget, revision.problem(plugins), plugins, False)
-    recover(records)
+    problem = patiently(lambda: revision.problem(plugins))
+    patiently(lambda: recover(records))
+    tuning = Tuning(services, records, budget, problem, plugins, False)
     return tuning.work(pool, settings.workers, observer)
