@@ -25,11 +25,13 @@ def ui_server(
 ) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Yields the address once the server answers, and its process."""
     port = _free_port(port)
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", _HOST, "--port", str(port)]
+    command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port)]
     # The defaults start 16 processes. A password goes in the environment, where `ps` cannot see.
     environment = child_environment() | {
         "MLFLOW_BACKEND_STORE_URI": workspace.tracking_uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        # Also for the child that MLflow starts: the user's folder must not shadow a library.
+        "PYTHONSAFEPATH": "1",
     }
     command += ["--workers", "1", "--no-serve-artifacts"]
     command += ["--default-artifact-root", workspace.artifacts.as_uri()]

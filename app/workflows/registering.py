@@ -1,30 +1,37 @@
 """Logging an ensemble as a run, and registering its model as the next version."""
 
 import json
+import logging
+import re
 import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from ..ensemble.building import Ensemble
+from ..reports.formats import number, signed
 from ..studies.ledger import Ledger
 from ..tracking.datasets import log_dataset
 from ..tracking.packaging import MODEL_FOLDER, package_model
-from ..tracking.registry import MEMBERS, METHOD, METRIC, REVISION_LABEL, SCORE, Registry
+from ..tracking.registry import MEMBERS, METHOD, METRIC, REVISION_LABEL, SCORE, Registry, Version
 from ..tracking.runs import NOTE, REVISION, Run
 from .attesting import attest
 from .stage import Stage
 from .summaries import MemberSummary, Summary
 
 RECORD = "ensemble.json"
-# MLflow holds a description to 5,000 characters.
-_MOST_MEMBERS_DESCRIBED = 25
+REPORT = "report.html"
+_LONGEST_DESCRIPTION = 5_000
+_ROWS_IN_A_QUICK_REPORT = 50_000
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&]|\b_+|_+\b")
+_logger = logging.getLogger(__name__)
 
 
 def register(ledger: Ledger, stage: Stage, ensemble: Ensemble, summary: Summary) -> Summary:
     experiment = stage.revision.experiment
     registry = Registry(experiment.tracker, experiment.model_name)
     registry.check_usable()
-    description = _describe(stage, summary)
+    description = _describe(stage, ensemble, summary)
     with tempfile.TemporaryDirectory(dir=experiment.tracker.scratch) as name:
         folder = Path(name)
         _write_files(folder, stage, ensemble, summary)
@@ -40,6 +47,12 @@ def register(ledger: Ledger, stage: Stage, ensemble: Ensemble, summary: Summary)
     with ledger.database.lock(f"model {registry.name}"):
         version = registry.register(run, description, _version_tags(stage, summary))
     run.rename(f"ensemble-v{version.number}")
+    try:
+        _log_quick_report(run, stage, ensemble, summary, version)
+    except Exception:  # The model is registered, and no trouble with a chart may hide that.
+        _logger.exception("The report could not be written")
+        note = "The run has no report yet. `stackyard report` writes one, or says what is wrong."
+        summary = replace(summary, notes=(*summary.notes, note))
     return replace(summary, version=version.number, model_uri=version.uri, run_id=run.id)
 
 
@@ -51,13 +64,48 @@ def recorded_members(run: Run) -> list[MemberSummary]:
 def _write_files(folder: Path, stage: Stage, ensemble: Ensemble, summary: Summary) -> None:
     package_model(stage.model(ensemble), folder / MODEL_FOLDER)
     attest(folder / MODEL_FOLDER, stage, ensemble)
+    (folder / RECORD).write_text(json.dumps(_record(ensemble, summary), indent=2))
+
+
+def _record(ensemble: Ensemble, summary: Summary) -> dict[str, Any]:
     record = asdict(summary) | {
         "fold_scores": ensemble.evaluation.fold_scores,
         "methods_tried": [asdict(tried) for tried in ensemble.comparison],
         "steps": [asdict(step) for step in ensemble.steps],
     }
     del record["tracking_uri"]
-    (folder / RECORD).write_text(json.dumps(record, indent=2))
+    return record
+
+
+def log_report(run: Run, html: str) -> None:
+    """It replaces the run's earlier report."""
+    path = Path(tempfile.mkdtemp(dir=run.tracker.scratch), REPORT)
+    path.write_text(html, encoding="utf-8")
+    run.upload(path)
+
+
+def _log_quick_report(
+    run: Run, stage: Stage, ensemble: Ensemble, summary: Summary, version: Version
+) -> None:
+    """Only from what is in memory, since it is written within the user's `--time`."""
+    from ..reports.answer import Answer
+    from ..reports.report import Findings, cross_fitted_outcomes, report_page
+    from ..reports.search import History
+
+    trials = [each.trial for each in stage.finished if each.trial.revision is stage.revision]
+    rows, prediction = ensemble.evaluation.rows, ensemble.evaluation.prediction
+    findings = Findings(
+        History(stage.revision, trials),
+        stage.outline.schema,
+        Answer.of(_record(ensemble, summary), version),
+        cross_fitted_outcomes(stage.outline.labels, rows, prediction, _ROWS_IN_A_QUICK_REPORT),
+        omissions=(
+            "This is the quick report, written at registration. The command stackyard report adds "
+            "the ensemble's score over time, parameter importance, the correlation between "
+            "members' errors and permutation importance.",
+        ),
+    )
+    log_report(run, report_page(findings).html())
 
 
 def _log(run: Run, stage: Stage, summary: Summary) -> None:
@@ -90,19 +138,35 @@ def _version_tags(stage: Stage, summary: Summary) -> dict[str, str]:
     }
 
 
-def _describe(stage: Stage, summary: Summary) -> str:
-    """Markdown, as the MLflow UI shows it. Names of runs hold no markup."""
-    low, high = summary.interval
-    lines = [
-        f"**{summary.metric} {summary.score:.5g}** ({summary.scored_on}; 95% interval {low:.5g} "
-        f"to {high:.5g}), against {summary.best_single:.5g} for the best single model. "
-        f"Method: {summary.method}. Revision: {summary.revision}.",
+def _describe(stage: Stage, ensemble: Ensemble, summary: Summary) -> str:
+    """Markdown, as the MLflow UI shows it."""
+    (low, high), metric = summary.interval, _literal(summary.metric)
+    head = [
+        f"**{metric} {number(summary.score)}** ({summary.scored_on}; 95% interval {number(low)} "
+        f"to {number(high)}), a gain of {signed(summary.gain)} over the best single model's "
+        f"{number(summary.best_single)}. Method: {summary.method}. "
+        f"Revision: {_literal(summary.revision)}. The run's artifacts hold the report, {REPORT}.",
         "",
-        "| Member | Weight | Own score |",
+        f"| Member | Weight | Own {metric} |",
         "| --- | --- | --- |",
     ]
-    for member in summary.members[:_MOST_MEMBERS_DESCRIBED]:
-        link = f"[{member.name}]({stage.revision.experiment.page(member.run_id)})"
-        weight = "" if member.weight is None else f"{member.weight:.3f}"
-        lines.append(f"| {link} | {weight} | {member.score:.5g} |")
-    return "\n".join(lines)
+    methods = [
+        f"| {tried.method}{' (chosen)' * tried.chosen} | {number(tried.score)} |"
+        for tried in ensemble.comparison
+    ]
+    if methods:
+        methods[:0] = ["", f"| Method | {metric} on inner folds |", "| --- | --- |"]
+    members = [
+        f"| [{_literal(member.name)}]({stage.revision.experiment.page(member.run_id)}) "
+        f"| {'' if member.weight is None else f'{member.weight:.3f}'} | {number(member.score)} |"
+        for member in summary.members
+    ]
+    rest: list[str] = []
+    while len(text := "\n".join([*head, *members, *rest, *methods])) > _LONGEST_DESCRIPTION:
+        members.pop()
+        rest = [f"| and {len(summary.members) - len(members)} more, in {RECORD} | | |"]
+    return text
+
+
+def _literal(text: str) -> str:
+    return _MARKUP.sub(lambda found: "".join(f"\\{mark}" for mark in found[0]), text[:200])
