@@ -4,16 +4,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .estimators import StackyardClassifier, StackyardRegressor
+    from .learners.plugin import SklearnLearner
+    from .learners.space import Choice, Float, Int
     from .problem.errors import StackyardError
     from .workflows.blending import blend
     from .workflows.exchanging import folds, log_oof
     from .workflows.predicting import load
 
-__all__ = ["StackyardError", "blend", "folds", "load", "log_oof"]
+__all__ = [
+    "Choice",
+    "Float",
+    "Int",
+    "SklearnLearner",
+    "StackyardClassifier",
+    "StackyardError",
+    "StackyardRegressor",
+    "blend",
+    "folds",
+    "load",
+    "log_oof",
+]
 
 # Imported on first use, so that `--help` is quick and blending loads neither Optuna nor MLflow.
 _HOMES = {
+    "Choice": ".learners.space",
+    "Float": ".learners.space",
+    "Int": ".learners.space",
+    "SklearnLearner": ".learners.plugin",
+    "StackyardClassifier": ".estimators",
     "StackyardError": ".problem.errors",
+    "StackyardRegressor": ".estimators",
     "blend": ".workflows.blending",
     "folds": ".workflows.exchanging",
     "load": ".workflows.predicting",
