@@ -13,6 +13,8 @@ from .fitting import Growth, Job, Predictor, Schedule
 from .shape import Shape, shape_of
 from .space import VIEW, Choice, Params, Space
 
+_MOST_HELD_CELLS = 160_000_000
+
 
 @dataclass(frozen=True)
 class Start:
@@ -36,6 +38,8 @@ class Learner(ABC):
     """Whether one model takes all the labels of a multilabel task."""
     most_rows: int | None = None
     """It trains on a sample of a fold that has more rows."""
+    holds_folds = False
+    """Whether it keeps every fold's matrix in memory at once."""
     cost_exponent = 1.08
     """How the time to fit grows with the number of training rows."""
     prediction_exponent = 0.0
@@ -98,10 +102,17 @@ class Learner(ABC):
             )
         return view
 
+    def row_limit(self, problem: Problem, config: Config) -> int | None:
+        """The most rows that a fold trains on, if that is fewer than the problem has."""
+        shape = shape_of(problem)
+        cells = shape.width(self.view_of(problem, config)) * (shape.fits if self.holds_folds else 3)
+        limit = min(filter(None, (config.rows, self.most_rows, _MOST_HELD_CELLS // cells)))
+        return limit if limit < len(problem.folds.training) else None
+
     def estimate_seconds(self, problem: Problem, config: Config) -> float:
         """Roughly what the whole cross-validation costs on one core."""
         shape, view = shape_of(problem), self.view_of(problem, config)
-        rows = min(shape.rows, config.rows or shape.rows, self.most_rows or shape.rows)
+        rows = min(shape.rows, self.row_limit(problem, config) or shape.rows)
         viewing = 0.003 + shape.rows * (shape.width(view) + 3 * shape.tokens) * 3e-8
         fitting = self.fit_seconds(replace(shape, rows=rows), view, config.params)
         return shape.fits * (viewing + fitting)

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,9 +58,7 @@ def cross_validate(
     learner = learner or get_learner(config.learner)
     if reason := learner.unsuitable(problem):
         raise StackyardError(f"{learner.name} does not suit this table: {reason}.")
-    rows = config.rows
-    if learner.most_rows and len(problem.folds.training) > learner.most_rows:
-        rows = min(rows or learner.most_rows, learner.most_rows)
+    rows = learner.row_limit(problem, config)
     config = replace(config, view=learner.view_of(problem, config), rows=rows)
     # Scoring comes after the last fit, and has to end by the deadline too.
     clock = Clock(limits.deadline).earlier(3e-7 * len(problem.labels) * problem.labels.n_outputs)
@@ -68,20 +67,10 @@ def cross_validate(
     for module in learner.imports:
         import_module(module)
 
-    def report(index: int, scores: Scores) -> None:
-        if on_fold is not None:
-            on_fold(index, _fold_score(problem, index, scores))
-
     with warnings.catch_warnings(action="ignore"), limited_threads(limits.threads):
         trial = Trial(problem, counted_features(problem, clock), learner, config, limits.threads)
-        trial = replace(trial, config=(config := paced(trial, clock, limits.adapt)))
-        if isinstance(learner, GrowingLearner):
-            schedule = Schedule(config.rounds) if config.rounds else learner.schedule(config.params)
-            # The rest is for turning the grown models into plain data.
-            rounds, scores, models = grow_folds(trial, schedule, clock.share(0.94), report)
-            config, predicting = replace(config, rounds=rounds), 0.0
-        else:
-            config, scores, models, predicting = _fit_folds(trial, clock, report)
+        trial = replace(trial, config=paced(trial, clock, limits.adapt))
+        config, scores, models, predicting = _fit(trial, clock, on_fold)
         fitted = time.perf_counter()
         member = Member(learner.name, learner.libraries, tuple(models))
         oof, scored = _assemble(problem, scores), problem.folds.scored
@@ -95,10 +84,45 @@ def cross_validate(
     return CVResult(config, oof, fold_scores, score, fit_seconds, predict_seconds, latency, member)
 
 
-def _fit_folds(
-    trial: Trial, clock: Clock, report: Callable[[int, Scores], None]
-) -> tuple[Config, list[Scores], list[FoldModel], float]:
-    """The config used, each split's predictions, the models to serve, and the time predicting."""
+class _Fitted(NamedTuple):
+    config: Config
+    scores: list[Scores]
+    models: list[FoldModel]
+    predict_seconds: float
+
+
+def _fit(trial: Trial, clock: Clock, on_fold: Callable[[int, float], None] | None) -> _Fitted:
+    """Start again on fewer rows if the first fold shows that the forecast was too hopeful."""
+    reported = []
+
+    def report(index: int, scores: Scores) -> None:
+        reported.append(index)
+        if on_fold is not None:
+            on_fold(index, _fold_score(trial.problem, index, scores))
+
+    fit = _grow_folds if isinstance(trial.learner, GrowingLearner) else _fit_folds
+    fewest = fewest_rows(trial)
+    while True:
+        before = clock.left
+        try:
+            return fit(trial, clock, report)
+        except OutOfTime as late:
+            rows = int(max(trial.sizes) * min(0.5 * clock.left / late.needed_seconds, 0.6))
+            if reported or rows < fewest or clock.left < before / 2:
+                raise
+        trial = replace(trial, config=replace(trial.config, rows=rows))
+
+
+def _grow_folds(trial: Trial, clock: Clock, report: Callable[[int, Scores], None]) -> _Fitted:
+    assert isinstance(trial.learner, GrowingLearner)
+    config = trial.config
+    schedule = Schedule(config.rounds) if config.rounds else trial.learner.schedule(config.params)
+    # The rest of the time is for turning the grown models into plain data.
+    rounds, scores, models = grow_folds(trial, schedule, clock.share(0.94), report)
+    return _Fitted(replace(config, rounds=rounds), scores, models, 0.0)
+
+
+def _fit_folds(trial: Trial, clock: Clock, report: Callable[[int, Scores], None]) -> _Fitted:
     assert isinstance(trial.learner, DirectLearner)
     scores, models, predicting = [], [], 0.0
     sizes, pace = trial.sizes, float("inf")
@@ -113,15 +137,11 @@ def _fit_folds(
         # The fastest fold sets the pace, since the first one also warms the libraries up.
         pace = min(pace, (time.perf_counter() - began) / sizes[index])
         if (rest := pace * sum(sizes[index + 1 :])) and rest > clock.left + _GRACE_SECONDS:
-            rows = int(0.6 * max(sizes) * clock.left / (pace * sum(sizes)))
-            if index or rows < fewest_rows(trial):
-                raise OutOfTime(pace * sum(sizes))
-            return _fit_folds(
-                replace(trial, config=replace(trial.config, rows=rows)), clock, report
-            )
+            raise OutOfTime(pace * sum(sizes))
         if len(split.valid):
             report(index, scores[-1])
-    return trial.config, scores, models[-1:] if trial.problem.folds.forward else models, predicting
+    served = models[-1:] if trial.problem.folds.forward else models
+    return _Fitted(trial.config, scores, served, predicting)
 
 
 def _fold_score(problem: Problem, index: int, scores: Scores) -> float:

@@ -23,7 +23,7 @@ _MOST_LEAF_VALUES = 12_000
 class _Forest(GrowingLearner):
     views = ("encoded", "raw", "targets", "ratios", "pair_targets")
     imports = ("sklearn.ensemble",)
-    joint_labels = True
+    joint_labels = holds_folds = True
     useful_rounds = 12
     kind: str
     seconds_per_cell: float

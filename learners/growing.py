@@ -34,7 +34,7 @@ class Track:
     def __init__(self, trial: Trial, index: int, most_valid: int | None = None) -> None:
         assert isinstance(trial.learner, GrowingLearner)
         began = time.perf_counter()
-        self._mould, jobs, valid = trial.prepare(index, most_valid)
+        self.mould, jobs, valid = trial.prepare(index, most_valid)
         self._growths = [trial.learner.begin(job) for job in jobs]
         self._rows, self._metric = valid.shape[0], trial.problem.metric
         self._labels = trial.problem.labels.take(trial.splits[index].valid[:most_valid])
@@ -51,7 +51,7 @@ class Track:
 
     def foresee(self, rounds: int, clock: Clock, patience: int | None = None) -> None:
         began = time.perf_counter()
-        watched = self._mould.heads.watched(self._labels) if self._eager else None
+        watched = self.mould.heads.watched(self._labels) if self._eager else None
         for growth in self._growths:
             growth.foresee(Outlook(rounds, clock, patience, watched))
         self.growing_seconds += time.perf_counter() - began
@@ -72,12 +72,12 @@ class Track:
         return rounds in self.checkpoints
 
     def model(self, rounds: int) -> FoldModel:
-        return self._mould.fill([growth.predictor(rounds) for growth in self._growths])
+        return self.mould.fill([growth.predictor(rounds) for growth in self._growths])
 
     def _take_checkpoint(self) -> None:
         began = time.perf_counter()
         parts = [growth.checkpoint() for growth in self._growths]
-        scores = self._mould.heads.join(parts, self._rows)
+        scores = self.mould.heads.join(parts, self._rows)
         self.checkpoints[self.rounds] = Checkpoint(scores, self._loss(self._labels, scores))
         size = scores.nbytes + sum(growth.checkpoint_bytes for growth in self._growths)
         if len(self.checkpoints) > max(_FEWEST_CHECKPOINTS, _CHECKPOINT_BYTES // size):

@@ -39,14 +39,14 @@ class Linear(DirectLearner):
         if shape.sparse:
             regression = problem.labels.task is Task.REGRESSION
             yield start(
-                "bins" if shape.numbers else "standard",
+                "bins" if shape.offers("bins") else "standard",
                 1.0 if regression else 20.0,
                 3 if shape.outputs < 6 else 11,
             )
             yield start("standard", 0.3 if regression else 4.0, 16)
         else:
             yield start(
-                "bins" if shape.numbers else "standard", 0.1 if shape.rows < 3000 else 0.3, 2
+                "bins" if shape.offers("bins") else "standard", 0.1 if shape.rows < 3000 else 0.3, 2
             )
             yield start("standard", 0.1, 15)
         # Where most levels are rare, they are the signal, and a strong penalty would erase it.

@@ -35,7 +35,7 @@ class LinearSvm(DirectLearner):
 
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         shape = shape_of(problem)
-        view = "bins" if shape.numbers else "standard"
+        view = "bins" if shape.offers("bins") else "standard"
         yield (
             Start({"C": 0.8, "view": view}, 2)
             if shape.sparse

@@ -19,7 +19,7 @@ class Mlp(GrowingLearner):
     name = "mlp"
     views = ("robust", "standard", "bins", "bin_targets")
     vocabulary = 40_000
-    joint_labels = True
+    joint_labels = holds_folds = True
     rounds_parameter = "max_iter"
     useful_rounds = 5
     cost_exponent = 1.0

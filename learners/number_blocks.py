@@ -1,5 +1,6 @@
 """Blocks made from numeric columns."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
@@ -9,14 +10,15 @@ import numpy as np
 from ..problem.features import Features
 from ..problem.labels import Labels
 from .block import MOST_CELLS, Block
-from .matrices import Floats, Indices, Matrix, side_by_side
+from .matrices import Floats, Indices, Matrix, chunks, side_by_side
 from .relevance import relevance
 
 NARROW = 256
 """A sparse matrix with no more columns than this is treated as plain numbers."""
 
-_SAMPLE = 50_000
+_SAMPLE = 20_000
 _LARGEST = 1e30  # Safe in float32, which several libraries convert to.
+_CHUNK_ROWS = 1024
 _MOST_BINS = 16
 _MOST_RAMPS = 400
 _MOST_RATIO_COLUMNS = 8
@@ -38,7 +40,7 @@ def has_wide_matrix(features: Features) -> bool:
 
 
 def _bounded(features: Features) -> Floats:
-    return np.maximum(np.minimum(numbers_of(features), _LARGEST), -_LARGEST)
+    return numbers_of(features).clip(-_LARGEST, _LARGEST)
 
 
 def _sample(features: Features) -> Floats:
@@ -80,7 +82,25 @@ class WideMatrix(Block):
 
 
 @dataclass(frozen=True, eq=False)
-class Standard(Block):
+class _OfNumbers(Block):
+    """Works through the rows in chunks, which keeps its temporary arrays small and fast."""
+
+    @abstractmethod
+    def columns_of(self, numbers: Floats) -> Matrix: ...
+
+    def apply(self, features: Features) -> Matrix:
+        numbers = numbers_of(features)
+        first = self.columns_of(numbers[:_CHUNK_ROWS].clip(-_LARGEST, _LARGEST))
+        if len(numbers) <= _CHUNK_ROWS:
+            return first
+        columns = np.empty((len(numbers), first.shape[1]), dtype=first.dtype)
+        for rows in chunks(len(numbers), _CHUNK_ROWS):
+            columns[rows] = self.columns_of(numbers[rows].clip(-_LARGEST, _LARGEST))
+        return columns
+
+
+@dataclass(frozen=True, eq=False)
+class Standard(_OfNumbers):
     """Medians for gaps and a flag for each column that had any, then zero mean, unit variance."""
 
     medians: Floats
@@ -95,8 +115,7 @@ class Standard(Block):
         columns = side_by_side([_filled(numbers, medians), np.isnan(numbers[:, flagged])])
         return cls(medians, flagged, columns.mean(axis=0), _spread(columns))
 
-    def apply(self, features: Features) -> Matrix:
-        numbers = _bounded(features)
+    def columns_of(self, numbers: Floats) -> Matrix:
         columns = side_by_side([_filled(numbers, self.medians), np.isnan(numbers[:, self.flagged])])
         columns -= self.mean
         columns /= self.spread
@@ -104,7 +123,7 @@ class Standard(Block):
 
 
 @dataclass(frozen=True, eq=False)
-class Robust(Block):
+class Robust(_OfNumbers):
     """Like `Standard`, with long tails drawn in so that outliers do not set the scale."""
 
     medians: Floats
@@ -125,8 +144,7 @@ class Robust(Block):
         mean, spread = drawn_in.mean(axis=0), _spread(drawn_in)
         return cls(medians, flagged, unit, mean.astype(np.float32), spread.astype(np.float32))
 
-    def apply(self, features: Features) -> Matrix:
-        numbers = _bounded(features)
+    def columns_of(self, numbers: Floats) -> Matrix:
         centred = (_filled(numbers, self.medians) - self.medians) / self.unit
         scaled = np.arcsinh(np.clip(centred, -_LARGEST, _LARGEST).astype(np.float32))
         scaled = np.clip((scaled - self.mean) / self.spread, -6, 6)
@@ -134,7 +152,7 @@ class Robust(Block):
 
 
 @dataclass(frozen=True, eq=False)
-class Ramps(Block):
+class Ramps(_OfNumbers):
     """Piecewise-linear bins: each output rises from 0 to 1 between two quantiles of a column."""
 
     columns: Indices
@@ -157,8 +175,8 @@ class Ramps(Block):
         ramps = np.clip((numbers[:2000, columns] - low) / width, 0, 1)
         return cls(columns, low, width, medians, (ramps.mean(axis=0) * centred).astype(np.float32))
 
-    def apply(self, features: Features) -> Matrix:
-        ramps = _filled(_bounded(features), self.medians).take(self.columns, axis=1)
+    def columns_of(self, numbers: Floats) -> Matrix:
+        ramps = _filled(numbers, self.medians).take(self.columns, axis=1)
         ramps -= self.low
         ramps /= self.width
         return np.clip(ramps, 0, 1, out=ramps).astype(np.float32) - self.offset
@@ -176,7 +194,7 @@ def _edges(column: Floats, bins: int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Ratios(Block):
+class Ratios(_OfNumbers):
     """Ratios, products and differences of the most telling columns, which trees cannot form."""
 
     left: Indices
@@ -195,8 +213,7 @@ class Ratios(Block):
         left, right = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
         return cls(left, right)
 
-    def apply(self, features: Features) -> Matrix:
-        numbers = _bounded(features)
+    def columns_of(self, numbers: Floats) -> Matrix:
         left, right = numbers[:, self.left], numbers[:, self.right]
         with np.errstate(over="ignore"):
             ratios = left / np.where(right == 0, np.nan, right)

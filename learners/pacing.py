@@ -32,11 +32,9 @@ def paced(trial: Trial, clock: Clock, adapt: bool) -> Config:
         return config  # The first fold is as good a probe as any.
 
     forecast, rows = _forecast(trial, clock, adapt), largest
-    # A learner that grows can still stop early if the forecast was hopeful.
-    room = 0.75 if isinstance(learner, DirectLearner) else 1.0
-    while (needed := forecast.seconds(rows, forecast.useful_rounds)) > room * clock.left:
+    while (needed := forecast.needed(rows)) > clock.left:
         if (rows := int(0.8 * rows)) < fewest_rows(trial):
-            raise OutOfTime(needed / 0.6)
+            raise OutOfTime(1.3 * needed)
     params = forecast.params(rows, clock) if adapt else config.params
     return replace(config, params=params, rows=rows if rows < largest else config.rows)
 
@@ -56,7 +54,7 @@ def _forecast(trial: Trial, clock: Clock, adapt: bool) -> "_Forecast":
         probes.append(_probe(trial, rows, clock))
         share = (time.perf_counter() - began) / max(clock.left, 1e-9)
         forecast = _Forecast(trial, probes[-2:])
-        fits = forecast.seconds(largest, forecast.useful_rounds) < 0.5 * clock.left
+        fits = forecast.needed(largest) < 0.7 * clock.left
         # A small probe overstates the time of a round, which would raise the rate for nothing.
         unhurried = not adapt or forecast.params(largest, clock) == trial.config.params
         dear = share > _PROBE_SHARE * (2 if len(probes) > 1 else 4)
@@ -67,12 +65,13 @@ def _forecast(trial: Trial, clock: Clock, adapt: bool) -> "_Forecast":
 
 @dataclass(frozen=True)
 class _Probe:
-    """The seconds of one fit on `rows` rows. `predicting` is for a whole validation fold."""
+    """The seconds of one fit on `rows` rows. The last two are for a whole validation fold."""
 
     rows: int
     setup: float
     round: float
     predicting: float
+    viewing: float
 
 
 def _useful_rounds(trial: Trial) -> int:
@@ -88,20 +87,27 @@ def _probe(trial: Trial, rows: int, clock: Clock) -> _Probe:
     small = trial if whole else replace(trial, config=replace(trial.config, rows=rows))
     valid = len(trial.splits[index].valid)
     shown = valid if whole else min(valid, rows // 2)
+    began = time.perf_counter()
     if isinstance(trial.learner, DirectLearner):
-        began = time.perf_counter()
         mould, jobs, X = small.prepare(index, shown)
         model = mould.fill([trial.learner.fit(job) for job in jobs])
-        setup = time.perf_counter() - began
+        setup, each = time.perf_counter() - began, 0.0
         model.predict_matrix(X)
         predicting = time.perf_counter() - began - setup
-        return _Probe(small.sizes[index], setup, 0.0, predicting * valid / shown)
-    track = Track(small, index, shown)
-    rounds, brief = max(_useful_rounds(trial) // 3, 1), clock.share(_PROBE_SHARE)
-    track.foresee(rounds, brief)
-    track.reach(rounds, brief)
-    predicting = track.checkpoint_seconds * valid / shown
-    return _Probe(small.sizes[index], track.setup_seconds, track.round_seconds, predicting)
+    else:
+        track = Track(small, index, shown)
+        rounds, brief = max(_useful_rounds(trial) // 3, 1), clock.share(_PROBE_SHARE)
+        track.foresee(rounds, brief)
+        track.reach(rounds, brief)
+        mould, setup, each = track.mould, track.setup_seconds, track.round_seconds
+        predicting = track.checkpoint_seconds
+    # Every validation row has its view made, however few rows train.
+    began = time.perf_counter()
+    if shown < valid:
+        features = trial.features.take(trial.splits[index].valid[:shown])
+        mould.view.apply(mould.transform.apply(features) if mould.transform else features)
+    viewing = (time.perf_counter() - began) * (valid / shown - 1)
+    return _Probe(small.sizes[index], setup, each, predicting * valid / shown, viewing)
 
 
 class _Forecast:
@@ -109,7 +115,10 @@ class _Forecast:
 
     def __init__(self, trial: Trial, probes: Sequence[_Probe]) -> None:
         self._trial, self._first, self._last = trial, probes[0], probes[-1]
-        self.useful_rounds = _useful_rounds(trial)
+
+    def needed(self, rows: int) -> float:
+        """With a margin on what cannot be cut short, which is all but the rounds."""
+        return self.seconds(rows, _useful_rounds(self._trial)) + 0.4 * self.seconds(rows, 0)
 
     def seconds(self, rows: int, rounds: int) -> float:
         learner, first, last = self._trial.learner, self._first, self._last
@@ -121,7 +130,7 @@ class _Forecast:
         for size in self._trial.sizes:
             growth = min(size, rows) / last.rows
             total += large + scaling * (growth**learner.cost_exponent - 1)
-            total += last.predicting * growth**learner.prediction_exponent
+            total += last.predicting * growth**learner.prediction_exponent + last.viewing
         return total
 
     def params(self, rows: int, clock: Clock) -> Params:

@@ -43,15 +43,16 @@ class Shape:
 
     def offers(self, view: str) -> bool:
         """Whether the view adds something, on this table, to a simpler one."""
+        room_for_bins = 4 * self.rows * self.numbers <= MOST_CELLS
         needs = {
             "encoded": self.categories > 0 or self.text,
             "targets": self.coded > 0,
-            "bin_targets": self.coded > 0 or (self.text and self.columns > 0),
+            "bin_targets": room_for_bins and (self.coded > 0 or (self.text and self.columns > 0)),
             "weighted": self.columns > 1,
             "pair_targets": self.discrete >= 2,
             "pairs": self.discrete >= 2,
             "ratios": self.numbers >= 2,
-            "bins": self.numbers > 0,
+            "bins": room_for_bins and self.numbers > 0,
             "robust": self.columns > 0,
         }
         return needs.get(view, True)
