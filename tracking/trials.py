@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from .revisions import Revision
-from .runs import KIND, NOTE, PARENT, REVISION, Ending, Run
+from .runs import KIND, NOTE, PARENT, REVISION, STATE, Ending, Run
 
 OOF = "oof.parquet"
 TEST_PREDICTIONS = "test_predictions.parquet"
@@ -20,7 +20,6 @@ _FAMILY = "stackyard.family"
 _ASKED = "stackyard.config_asked"
 _USED = "stackyard.config_used"
 _FOLD_SCORES = "stackyard.fold_scores"
-_STATE = "stackyard.state"
 _REASON = "stackyard.reason"
 
 
@@ -109,7 +108,7 @@ def start_import(revision: Revision, name: str) -> Run:
 
 def finish_trial(run: Run, result: TrialResult) -> None:
     tags = {
-        _STATE: "complete",
+        STATE: "complete",
         # A search returns only the last step of a metric, and ensembles need every fold.
         _FOLD_SCORES: json.dumps([float(f"{score:.12g}") for score in result.fold_scores]),
     }
@@ -127,7 +126,7 @@ def finish_trial(run: Run, result: TrialResult) -> None:
 
 
 def abandon_trial(run: Run, ending: Ending, state: str, reason: str) -> None:
-    run.log(tags={_STATE: state, _REASON: reason})
+    run.log(tags={STATE: state, _REASON: reason})
     run.end(ending)
 
 
@@ -136,7 +135,7 @@ def finished_trials(revision: Revision, best: int | None = None) -> Iterator[Tri
     experiment = revision.experiment
     runs = experiment.tracker.search(
         experiment.id,
-        {KIND: "trial", REVISION: revision.id, _STATE: "complete"},
+        {KIND: "trial", REVISION: revision.id, STATE: "complete"},
         status="FINISHED",
         order_by=[
             f"metrics.score {'DESC' if revision.greater_is_better else 'ASC'}",
@@ -167,5 +166,5 @@ def unfinished_trials(revision: Revision) -> list[Unfinished]:
     return [
         Unfinished(run.tags[LEARNER], state == "failed", run.tags[_REASON])
         for state in ("failed", "pruned", "late")
-        for run in experiment.tracker.search(experiment.id, {REVISION: revision.id, _STATE: state})
+        for run in experiment.tracker.search(experiment.id, {REVISION: revision.id, STATE: state})
     ]

@@ -7,6 +7,8 @@ STARTED = time.monotonic()
 
 
 def main() -> None:
-    from .program import run_program
-
+    try:
+        from .program import run_program
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
     run_program()

@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from ..problem.errors import StackyardError
+from ..reports.formats import number
 from ..settings import Group, Settings
 from .options import Json, observing, with_settings
 from .results import show_summary
-from .terminal import number, say, show_json, show_table, span, spread
+from .terminal import say, show_json, show_table, span, spread
 
 _OF_THE_TRUTH = ("target", "task", "metric", "positive", "id", "weight")
 _OF_FOLDS = ("folds", "seed", "group", "time_column", "fold_column")

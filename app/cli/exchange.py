@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from ..reports.formats import number
 from ..settings import Group, Settings
 from .options import Json, observing, with_settings
-from .terminal import number, say, say_next, show_frame, show_json, spread
+from .terminal import say, say_next, show_frame, show_json, spread
 
 _Revision = Annotated[
     str | None, typer.Option(metavar="LABEL", help="A label or number. Default: the current one.")

@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
+from ..reports.formats import number
 from ..settings import Settings
 from .options import Json, observing, with_settings
 from .results import show_status
-from .terminal import number, say, show_json, show_table, spread
+from .terminal import say, show_json, show_table, spread
 
 _SHOWN_BY_DEFAULT = 20
 _IN_JSON_BY_DEFAULT = 1000

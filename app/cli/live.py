@@ -9,9 +9,10 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 
+from ..reports.formats import number
 from ..workflows.observer import Observer
 from .results import headline, learner_table
-from .terminal import console, number, plain
+from .terminal import console, plain
 
 if TYPE_CHECKING:
     from ..studies.progress import Progress

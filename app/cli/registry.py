@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..reports.formats import number
 from ..settings import Group, Settings
 from .options import Json, observing, with_settings
-from .terminal import number, say, say_next, show_frame, show_json, show_table
+from .terminal import say, say_next, show_frame, show_json, show_table
 
 if TYPE_CHECKING:
     from ..workflows.promoting import Promotion

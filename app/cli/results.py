@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from .terminal import console, duration, number, say, say_next, show_json, show_table, span, table
+from ..reports.formats import counted, duration, number
+from .terminal import console, say, say_next, show_json, show_table, span, table
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -18,8 +19,8 @@ _MOST_MEMBERS_SHOWN = 10
 
 def headline(progress: Progress) -> str:
     trials, workers = progress.trials, len(progress.workers)
-    parts = [f"{trials.finished} trials done, {trials.running} running"]
-    parts.append(f"{workers} worker{'' if workers == 1 else 's'}")
+    parts = [f"{counted(trials.finished, 'trial')} done, {trials.running} running"]
+    parts.append(counted(workers, "worker"))
     if progress.trials_left is not None:
         parts.append(f"{progress.trials_left} to start")
     if progress.seconds_left is not None:
@@ -70,7 +71,7 @@ def show_summary(summary: Summary, as_json: bool) -> None:
         say(f"Gain over {like.against}: {like.gain:+.2g} ({_signed(like.interval)})")
     if summary.label_scores:
         say(", ".join(f"{name} {number(score)}" for name, score in summary.label_scores.items()))
-    say(f"{_members_line(summary)}, from {summary.trials} trials:")
+    say(f"{_members_line(summary)}, from {counted(summary.trials, 'trial')}:")
     shown = summary.members[:_MOST_MEMBERS_SHOWN]
     rows = [[m.name, "" if m.weight is None else f"{m.weight:.3f}", number(m.score)] for m in shown]
     if hidden := len(summary.members) - len(shown):
@@ -80,7 +81,10 @@ def show_summary(summary: Summary, as_json: bool) -> None:
         say(f"With the runs that the registered model cannot run ({_members_line(wide)}):")
         say(_score_line(wide, summary.metric), "bold")
     for failure in summary.failures:
-        say(f"{failure.learner} failed in {failure.trials} trials: {failure.error}", "yellow")
+        say(
+            f"{failure.learner} failed in {counted(failure.trials, 'trial')}: {failure.error}",
+            "yellow",
+        )
     for note in summary.notes:
         say(note)
     if summary.version is not None:
@@ -94,8 +98,7 @@ def _score_line(scored: Scored, metric: str) -> str:
 
 
 def _members_line(scored: Scored) -> str:
-    count = len(scored.members)
-    return f"{scored.method} of {count} member{'' if count == 1 else 's'}"
+    return f"{scored.method} of {counted(len(scored.members), 'member')}"
 
 
 def _signed(interval: tuple[float, float]) -> str:

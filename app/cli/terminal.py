@@ -15,6 +15,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..reports.formats import number
+
 if TYPE_CHECKING:
     from pandas import DataFrame
 
@@ -76,12 +78,6 @@ def _jsonable(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def number(value: float | None) -> str:
-    if value is None or not math.isfinite(value):
-        return "-"
-    return f"{value:,.0f}" if abs(value) >= 1e5 else f"{value:#.5g}".removesuffix(".")
-
-
 def span(interval: Sequence[float]) -> str:
     return f"{number(interval[0])} to {number(interval[1])}"
 
@@ -91,12 +87,4 @@ def spread(mean: float, deviation: float) -> str:
         f"{number(mean)} ± {deviation:,.0f}"
         if deviation >= 100
         else f"{number(mean)} ± {deviation:.2g}"
-    )
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return (
-        f"{hours}h {minutes:02}m" if hours else f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
     )

@@ -20,6 +20,7 @@ from ..tracking.revisions import check_label
 from ..tracking.workspace import Workspace
 from .inputs import load_plugins, problem_spec, read, read_options, with_commas_split
 from .observer import Observer
+from .services import check_addresses
 
 _DATA_SUFFIXES = {
     ".csv",
@@ -53,6 +54,7 @@ def prepare(settings: Settings, workspace: Workspace, observer: Observer) -> Pre
     data = _data_file(settings)
     source = DataSource(data.name, settings.data_uri, read_options(settings))
     test = read(settings.test, settings) if settings.test else None
+    check_addresses(workspace)
     problem = read_problem(settings, observer)
     if test is not None:
         problem.schema.features(test)

@@ -13,7 +13,7 @@ from ..problem.metrics import Metric
 from ..studies.outages import patiently
 from .tuning import Tuning
 
-_FIXED_SECONDS = 1.0
+_FIXED_SECONDS = 1.2
 _SECONDS_TO_LIST_A_RUN = 0.001
 _SECONDS_TO_COPY_A_MEMBER = 0.04
 _SECONDS_TO_WRITE_A_CELL = 1.5e-6
@@ -75,6 +75,7 @@ def preloading(metric: Metric) -> Iterator[None]:
             for module in _NEEDED_TO_FINISH:
                 import_module(module)
             warm_up(metric)
+            import_module("..reports.report", __package__).warm_up()
 
     thread = threading.Thread(target=preload, daemon=True)
     thread.start()

@@ -68,7 +68,7 @@ class Tuning:
         on_progress: Callable[[], None] = lambda: None,
     ) -> Progress:
         """Run workers until the budget is spent. With no pool, wait for other machines'."""
-        self.records.ledger.start_clock(self.budget.id)
+        patiently(lambda: self.records.ledger.start_clock(self.budget.id))
         if pool:
             count = workers or default_workers(self.problem, pool.threads)
             workspace = self.services.workspace
@@ -79,7 +79,7 @@ class Tuning:
             on_progress()
 
         observer.stage("Tuning")
-        return Supervisor(self.records, self.budget, pool).run(report)
+        return Supervisor(self.records, self.budget, pool, observer.warn).run(report)
 
     def runs_of(self, configs: Sequence[Config]) -> list[str]:
         """The ids of the complete runs that trained these configurations."""
