@@ -30,6 +30,7 @@ def ui_server(
     environment = child_environment() | {
         "MLFLOW_BACKEND_STORE_URI": workspace.tracking_uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
         # Also for the child that MLflow starts: the user's folder must not shadow a library.
         "PYTHONSAFEPATH": "1",
     }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..tracking.experiments import experiment_names
 from ..tracking.ui_server import ui_server
-from ..tracking.ui_view import ranked_runs_page
+from ..tracking.ui_view import scored_runs_page
 from ..tracking.workspace import redact
 from .observer import Observer
 from .services import connect
@@ -19,7 +19,7 @@ def browse(
         if name is None and len(experiment_names(services.tracker)) > 1:
             page = "#/experiments?workflowType=machine_learning"
         else:
-            page = ranked_runs_page(services.experiment(name))
+            page = scored_runs_page(services.experiment(name))
         if workspace.on_server:
             show(f"{redact(workspace.tracking_uri).rstrip('/')}/{page}", False)
             return
