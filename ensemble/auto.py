@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ..model.blend import Blend
 from ..model.blend_combiners import Array
 from ..problem.labels import Labels, Prediction, Task
 from ..problem.metrics import METRICS, Metric, Reads
-from . import averaging
+from . import averaging, searches
 from .finishing import calibrated, thresholded
 from .linear_stack import linear_stack
 from .pool import Fit, Pool, Tried
@@ -35,9 +36,8 @@ def _search_metric(pool: Pool) -> Metric:
     return METRICS["brier" if name == "brier" else "log_loss"]
 
 
-def _greedy(pool: Pool, recipe: Recipe) -> Fit:
-    metric = _search_metric(pool)
-    fit = averaging.greedy(replace(pool, metric=metric), Recipe("greedy", recipe.seed))
+def _searched(search: searches.Search, metric: Metric, pool: Pool, recipe: Recipe) -> Fit:
+    fit = averaging.searched(search, replace(pool, metric=metric), Recipe(recipe.method))
     return fit if metric is pool.metric else Fit(fit.blend)
 
 
@@ -45,9 +45,17 @@ def _greedy(pool: Pool, recipe: Recipe) -> Fit:
 _OPTIONS: dict[str, Callable[[Pool, Recipe], Fit]] = {
     "best": averaging.best,
     "mean": averaging.mean,
-    "greedy": _greedy,
+    "greedy": lambda pool, recipe: _searched(searches.greedy, _search_metric(pool), pool, recipe),
     "stack": lambda pool, _: linear_stack(pool),
+    "hill_climb": partial(_searched, searches.hill_climb, METRICS["rmse"]),
 }
+
+
+def _methods(pool: Pool) -> list[str]:
+    """Negative weights pay in regression, where they cancel an error that members share."""
+    if len(pool) == 1:
+        return ["best"]
+    return [name for name in _OPTIONS if name != "hill_climb" or pool.task is Task.REGRESSION]
 
 
 def _variants(method: str, pool: Pool, recipe: Recipe) -> list[Fit]:
@@ -62,7 +70,7 @@ def _variants(method: str, pool: Pool, recipe: Recipe) -> list[Fit]:
 
 
 def auto(pool: Pool, recipe: Recipe) -> Fit:
-    methods = list(_OPTIONS) if len(pool) > 1 else ["best"]
+    methods = _methods(pool)
     small = pool.scores[0].size < _SMALL_TABLE_CELLS
     folds = make_folds(pool.labels, 5 if small else 2, recipe.seed)
     splits = [split for split in folds.splits if len(split.train)]

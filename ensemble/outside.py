@@ -36,9 +36,12 @@ def read_predictions(path: Path, options: ReadOptions | None = None) -> Table:
     if path.suffix.lower() != ".npy":
         return read_table(path, options or ReadOptions())
     try:
-        return as_table(np.load(path, allow_pickle=False), str(path))
-    except (OSError, ValueError, EOFError) as error:
-        raise StackyardError(f"Cannot read {path} as an array of numbers: {error}") from error
+        array = np.load(path, allow_pickle=False)
+    except OSError as error:
+        raise StackyardError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, EOFError) as error:
+        raise StackyardError(f"{path} is not an array of numbers, as numpy.save writes.") from error
+    return as_table(array, str(path))
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,7 +91,7 @@ def _copied(oof: Table, columns: tuple[str, ...], targets: tuple[str, ...]) -> t
     """The truth file's columns predict nothing, unless it is itself the OOF file."""
     left = set(prediction_columns(oof, targets, columns))
     has_own = left - set(targets) or not set(columns) <= set(oof.positions)
-    return columns if has_own else ()
+    return columns if left and has_own else ()
 
 
 def _has_prediction(

@@ -42,7 +42,9 @@ def _with_passthrough(blank: EstimatorStack, pool: Pool) -> EstimatorStack:
 
 def _template(recipe: Recipe, pool: Pool) -> Any:
     regression = pool.task is Task.REGRESSION
-    leaf = int(np.clip(len(pool.labels) // 100, 5, 200))
+    n_rows = len(pool.labels)
+    # Large leaves, since the members have done the fine work; but every class must fit in one.
+    leaf = max(min(int(1.5 * n_rows**0.5), n_rows // (4 * pool.labels.n_outputs)), 2)
     if recipe.stacker == "linear":
         from sklearn.linear_model import LogisticRegression, Ridge
 
@@ -61,7 +63,7 @@ def _template(recipe: Recipe, pool: Pool) -> Any:
         return (LGBMRegressor if regression else LGBMClassifier)(
             learning_rate=0.06,
             num_leaves=8,
-            min_child_samples=leaf,
+            min_child_samples=int(np.clip(n_rows // 100, 5, 200)),
             colsample_bytree=0.5,
             reg_lambda=5.0,
             random_state=recipe.seed,
