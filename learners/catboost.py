@@ -1,5 +1,6 @@
 """CatBoost, on this package's target encodings, which are made once for all trials."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,8 @@ from .links import link
 from .matrices import Matrix
 from .shape import Shape, shape_of
 from .space import Choice, Float, Int, Params, Space
+
+_ROUNDS_TO_TIME = 4
 
 
 class CatBoost(Booster):
@@ -54,9 +57,9 @@ class CatBoost(Booster):
             "random_strength": 1.0,
             "rsm": 0.7 if shape.columns < 30 else 0.3,
         }
-        yield Start(usual, 12.5 if shape.outputs < 6 else 23)
+        yield Start(usual, 23 if shape.many_outputs else 12.5)
         yield Start(
-            {**usual, "view": "targets", "depth": 4, "rsm": 0.4}, 21 if shape.outputs < 6 else 35
+            {**usual, "view": "targets", "depth": 4, "rsm": 0.4}, 35 if shape.many_outputs else 21
         )
         yield Start({**usual, "view": "ratios", "rsm": 0.15}, 30)
 
@@ -107,6 +110,7 @@ class _Growth(Growth):
     def foresee(self, outlook: Outlook) -> None:
         from catboost import Pool
 
+        began, stopper = time.perf_counter(), _Stopper(outlook)
         job, self._job = self._job, None
         assert job is not None
         train = Pool(job.X, job.labels.y, weight=job.labels.weight, thread_count=job.threads)
@@ -119,7 +123,8 @@ class _Growth(Growth):
                 job.valid[seen], labels.y, weight=labels.weight, thread_count=job.threads
             )
             watching = {"eval_set": watched, "early_stopping_rounds": 2 * outlook.patience}
-        self._model.fit(train, callbacks=[_Stopper(outlook)], use_best_model=False, **watching)
+        self._model.fit(train, callbacks=[stopper], use_best_model=False, **watching)
+        self.overhead_seconds = time.perf_counter() - began - stopper.seconds_in_rounds
 
     def step(self) -> bool:
         if self._rounds == self._model.tree_count_:
@@ -150,12 +155,17 @@ class _Growth(Growth):
         return "exp" if loss.startswith(("Poisson", "Tweedie")) else self._task
 
 
-@dataclass(frozen=True)
 class _Stopper:
-    outlook: Outlook
+    def __init__(self, outlook: Outlook) -> None:
+        self._outlook, self._first = outlook, 0.0
+        self.seconds_in_rounds = 0.0
 
     def after_iteration(self, info: Any) -> bool:
-        return bool(info.iteration < self.outlook.rounds and self.outlook.clock.left > 0)
+        if info.iteration == 1:
+            self._first = time.perf_counter()
+        self.seconds_in_rounds = time.perf_counter() - self._first
+        in_time = self._outlook.clock.left > 0 or info.iteration < _ROUNDS_TO_TIME
+        return bool(in_time and info.iteration < self._outlook.rounds)
 
 
 @dataclass(frozen=True, eq=False)

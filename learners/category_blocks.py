@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,9 +75,10 @@ class Keys(Packed):
         coded = features.numbers[:, self.coded]
         # Adding zero, and one stand-in for every NaN, give equal values equal bits.
         coded = np.where(np.isnan(coded), np.inf, coded + 0.0)
-        values = np.hstack([features.categories[:, self.categories], coded])
-        bits = cast(Hashes, values.view(np.uint64))
-        hashes = mix(mix(bits) + np.arange(bits.shape[1], dtype=np.uint64))
+        bits = np.hstack([features.categories[:, self.categories], coded]).view(np.uint64)
+        hashes = mix(bits)
+        hashes += np.arange(bits.shape[1], dtype=np.uint64)
+        hashes = mix(hashes)
         return hashes.take(self.left, axis=1) * np.uint64(3) + hashes.take(self.right, axis=1)
 
 

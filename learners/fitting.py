@@ -66,6 +66,8 @@ class Growth(ABC):
     """Whether it can go on after other folds have grown."""
     eager = False
     """Whether it does all its work in `foresee`, so that steps take no time."""
+    overhead_seconds = 0.0
+    """The part of an eager growth's time that does not depend on the rounds."""
     checkpoint_bytes = 0
     """What it holds for each checkpoint that it has not been told to forget."""
 

@@ -54,7 +54,9 @@ class Track:
         watched = self.mould.heads.watched(self._labels) if self._eager else None
         for growth in self._growths:
             growth.foresee(Outlook(rounds, clock, patience, watched))
-        self.growing_seconds += time.perf_counter() - began
+        overhead = sum(growth.overhead_seconds for growth in self._growths)
+        self.setup_seconds += overhead
+        self.growing_seconds += time.perf_counter() - began - overhead
 
     def reach(self, rounds: int, clock: Clock) -> bool:
         """Grow to `rounds`, or as near as time allows, and take a checkpoint there."""

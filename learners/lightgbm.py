@@ -18,6 +18,7 @@ from .shape import Shape, shape_of
 from .space import Choice, Dimension, Float, Int, Params, Space, Value
 
 _OBJECTIVES = {Task.BINARY: "binary", Task.MULTICLASS: "multiclass", Task.REGRESSION: "regression"}
+_QUICK_BINS = 8000  # In a wide view, finding bins on every row costs as much as many trees.
 _BINNING = ("max_bin", "min_data_in_bin", "subsample_for_bin", "linear_tree", "zero_as_missing")
 
 
@@ -44,6 +45,7 @@ class LightGBM(Booster):
             "subsample_freq": Choice((1,)),
             "reg_lambda": Float(0.01, 30.0, log=True),
             "extra_trees": Choice((False, True)),
+            "subsample_for_bin": Choice((60_000, _QUICK_BINS)),
             EARLY_STOPPING: Choice((True,)),
         }
         if problem.metric.name == "mae":
@@ -67,33 +69,25 @@ class LightGBM(Booster):
         random: Params = {**usual, "extra_trees": True, "min_child_samples": 5}
         deep: Params = {**random, "num_leaves": min(3 * leaves, 255), "colsample_bytree": 0.8}
         encoded = "encoded" if shape.offers("encoded") else "raw"
-        # Text alone is better left to linear models and the network.
-        late = 0 if shape.columns else 5 + 2 * shape.outputs
+        # Text alone, and many classes, are better left to other learners at first.
+        alone = 0 if shape.columns else 5 + 2 * shape.outputs
+        late = alone + 10 * shape.many_outputs
         if shape.text:
-            yield Start({**usual, "view": "encoded"}, 1 + late)
+            yield Start({**usual, "view": "encoded"}, 1 + alone)
             yield Start({**usual, "colsample_bytree": 0.15, "min_child_samples": 5}, 14 + late)
         else:
             yield Start({**usual, "learning_rate": round(1.5 * rate, 3)}, 1)
-        yield Start({**random, "view": "pair_targets", "colsample_bytree": 0.3}, 7)
-        yield Start({**deep, "view": encoded}, 10 + late)
-        yield Start(
-            {
-                **usual,
-                "view": "targets",
-                "num_leaves": max(leaves // 4, 4),
-                "colsample_bytree": 0.4,
-            },
-            12,
-        )
-        yield Start({**usual, "view": "ratios", "colsample_bytree": 0.25}, 14)
-        yield Start(
-            {**usual, "view": encoded, "num_leaves": max(leaves // 5, 3), "colsample_bytree": 0.4},
-            20,
-        )
+        shallow: Params = {**usual, "num_leaves": max(leaves // 4, 4), "colsample_bytree": 0.4}
+        slow: Params = {"learning_rate": rate / 2, "colsample_bytree": 0.4, "reg_lambda": 5.0}
+        wide: Params = {"colsample_bytree": 0.3, "subsample_for_bin": _QUICK_BINS}
+        yield Start({**random, **wide, "view": "pair_targets"}, 7 + 2 * late)
         if _is_skewed_amount(problem) and problem.metric.name != "mae":
-            yield Start({**usual, "objective": "tweedie", "view": encoded}, 9.5)
-        slow: Params = {"learning_rate": rate / 2, "colsample_bytree": 0.4, "view": encoded}
-        yield Start({**deep, **slow, "extra_trees": False, "reg_lambda": 5.0}, 24)
+            yield Start({**usual, "objective": "tweedie", "view": encoded}, 9.5 + late)
+        yield Start({**deep, "view": encoded}, 10 + alone)
+        yield Start({**shallow, "view": "targets"}, 12 + late)
+        yield Start({**usual, **wide, "view": "ratios"}, 14 + late)
+        yield Start({**shallow, "view": encoded}, 20 + late)
+        yield Start({**deep, **slow, "view": encoded, "extra_trees": False}, 24 + late)
 
     def leaves(self, params: Params) -> float:
         return max(number(params, "num_leaves", 31), 2)

@@ -36,23 +36,17 @@ class Linear(DirectLearner):
             penalty = {"alpha": 1 / C} if problem.labels.task is Task.REGRESSION else {"C": C}
             return Start({"view": view, **penalty}, order)
 
+        view, late = "bins" if shape.offers("bins") else "standard", 12 * shape.many_outputs
         if shape.sparse:
-            regression = problem.labels.task is Task.REGRESSION
-            yield start(
-                "bins" if shape.offers("bins") else "standard",
-                1.0 if regression else 20.0,
-                3 if shape.outputs < 6 else 11,
-            )
-            yield start("standard", 0.3 if regression else 4.0, 16)
+            yield start(view, 1.0 if shape.regression else 20.0, 3 + late)
+            yield start("standard", 0.3 if shape.regression else 4.0, 16 + late)
         else:
-            yield start(
-                "bins" if shape.offers("bins") else "standard", 0.1 if shape.rows < 3000 else 0.3, 2
-            )
+            yield start(view, 0.1 if shape.rows < 3000 else 0.3, 2 + late)
             yield start("standard", 0.1, 15)
         # Where most levels are rare, they are the signal, and a strong penalty would erase it.
         rare = shape.levels + shape.coded_levels > max(shape.rows / 3, 3000)
-        yield start("pairs", 0.5 if rare else 0.03, 6)
-        yield start("pairs", 0.05 if rare else 0.3 if shape.rows > 5000 else 0.01, 22)
+        yield start("pairs", 0.5 if rare else 0.03, 6 + late)
+        yield start("pairs", 0.05 if rare else 0.3 if shape.rows > 5000 else 0.01, 22 + late)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         sparse = shape.sparse or view == "pairs"

@@ -48,11 +48,10 @@ class Mlp(GrowingLearner):
             dense: Params = {"view": "bin_targets", "hidden_layer_sizes": "128,64"}
             yield Start({**text, **dense, "solver": "muon", "dropout": 0.1}, 15)
             return
-        # With many classes a network costs the same, while a booster grows a tree for each.
-        yield Start(usual, 0.8 if shape.outputs >= 6 else 5)
+        yield Start(usual, 0.8 if shape.many_outputs else 5)
         yield Start({**usual, "view": "bins", "dropout": 0.1}, 3)
         wider = {"hidden_layer_sizes": "256,128", "dropout": 0.1, "alpha": 0.3}
-        yield Start({**usual, **wider}, 6.5 if shape.outputs >= 6 else 13)
+        yield Start({**usual, **wider}, 6.5 if shape.many_outputs else 13)
         yield Start({**usual, "view": "bin_targets", "dropout": 0.25, "solver": "adam"}, 15.5)
         deep: Params = {"view": "bins", "hidden_layer_sizes": "128,128,128", "alpha": 0.4}
         yield Start({**usual, **deep, "learning_rate_init": 3e-3}, 23)

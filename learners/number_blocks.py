@@ -65,11 +65,13 @@ def _spread(numbers: Floats) -> Floats:
 class Plain(Block):
     """The numbers as they are, then category codes. Missing and unseen values are NaN."""
 
+    dtype: str
+
     def apply(self, features: Features) -> Matrix:
-        codes = features.categories
+        numbers, codes = _bounded(features).astype(self.dtype, copy=False), features.categories
         if not codes.shape[1]:
-            return _bounded(features)
-        return side_by_side([_bounded(features), np.where(codes < 0, np.nan, codes)])
+            return numbers
+        return side_by_side([numbers, np.where(codes < 0, np.nan, codes).astype(self.dtype)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,4 +219,5 @@ class Ratios(_OfNumbers):
         left, right = numbers[:, self.left], numbers[:, self.right]
         with np.errstate(over="ignore"):
             ratios = left / np.where(right == 0, np.nan, right)
-        return np.clip(np.hstack([ratios, left * right, left - right]), -_LARGEST, _LARGEST)
+        columns = np.hstack([ratios, left * right, left - right])
+        return columns.clip(-_LARGEST, _LARGEST).astype(np.float32)

@@ -86,7 +86,7 @@ def _probe(trial: Trial, rows: int, clock: Clock) -> _Probe:
     index = max(range(len(trial.problem.folds.splits)), key=trial.sizes.__getitem__)
     small = trial if whole else replace(trial, config=replace(trial.config, rows=rows))
     valid = len(trial.splits[index].valid)
-    shown = valid if whole else min(valid, rows // 2)
+    shown = valid if whole else min(valid, max(rows // 2, 2000))
     began = time.perf_counter()
     if isinstance(trial.learner, DirectLearner):
         mould, jobs, X = small.prepare(index, shown)

@@ -41,6 +41,11 @@ class Shape:
     def sparse(self) -> bool:
         return self.text or self.wide
 
+    @property
+    def many_outputs(self) -> bool:
+        """Boosters and linear models pay for each output; networks and kernels hardly do."""
+        return self.outputs >= 6
+
     def offers(self, view: str) -> bool:
         """Whether the view adds something, on this table, to a simpler one."""
         room_for_bins = 4 * self.rows * self.numbers <= MOST_CELLS

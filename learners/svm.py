@@ -43,7 +43,7 @@ class Svm(DirectLearner):
         gamma, view = _usual_gamma(shape), "robust" if shape.columns else "standard"
         yield Start({"C": 3.0, "gamma": gamma, "view": view}, 8 if shape.rows < 20_000 else 19)
         yield Start(
-            {"C": 10.0, "gamma": gamma * 4, "view": view}, 7.5 if shape.outputs >= 6 else 19.5
+            {"C": 10.0, "gamma": gamma * 4, "view": view}, 7.5 if shape.many_outputs else 19.5
         )
         yield Start({"C": 5.0, "gamma": gamma * 1.5, "view": "weighted"}, 8.2)
         yield Start({"C": 10.0, "gamma": gamma / 5, "view": view}, 27)

@@ -42,7 +42,12 @@ class Layout:
 
 
 def _plain(features: Features, labels: Labels) -> Block:
-    return Plain()
+    return Plain("float64")
+
+
+def _compact(features: Features, labels: Labels) -> Block:
+    """For wide views, where a float64 block would double the size of all the others."""
+    return Plain("float32")
 
 
 _many_levels = partial(TargetMeans.fit_categories, more_levels_than=12)
@@ -50,9 +55,9 @@ _many_levels = partial(TargetMeans.fit_categories, more_levels_than=12)
 VIEWS = {
     "raw": Layout((_plain,), sparse=True, native=True),
     "encoded": Layout((_plain, TargetMeans.fit_categories)),
-    "targets": Layout((_plain, TargetMeans.fit_discrete)),
-    "pair_targets": Layout((_plain, partial(TargetMeans.fit_discrete, pairs=True))),
-    "ratios": Layout((_plain, Ratios.fit, TargetMeans.fit_categories)),
+    "targets": Layout((_compact, TargetMeans.fit_discrete)),
+    "pair_targets": Layout((_compact, partial(TargetMeans.fit_discrete, pairs=True))),
+    "ratios": Layout((_compact, Ratios.fit, TargetMeans.fit_categories)),
     "standard": Layout((Standard.fit, OneHot.fit_all), sparse=True),
     "robust": Layout((Robust.fit, OneHot.fit_commonest, _many_levels), sparse=True),
     "weighted": Layout((partial(Weighted.fit, (Robust.fit, OneHot.fit_commonest, _many_levels)),)),

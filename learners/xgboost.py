@@ -46,9 +46,9 @@ class XGBoost(Booster):
             "colsample_bynode": 0.4,
             "reg_lambda": 3.0,
         }
-        yield Start(usual, 10.5 if shape.outputs < 6 else 24)
+        yield Start(usual, 24 if shape.many_outputs else 10.5)
         paired: Params = {"view": "pair_targets", "max_depth": depth - 1, "colsample_bynode": 0.2}
-        yield Start({**usual, **paired}, 17 if shape.outputs < 6 else 32)
+        yield Start({**usual, **paired}, 32 if shape.many_outputs else 17)
 
     def leaves(self, params: Params) -> float:
         return 2 ** (min(number(params, "max_depth", 6) or 12, 12) - 0.5)

@@ -108,3 +108,18 @@ def test_without_a_deadline_no_decision_reads_a_clock(make_problem, quick_config
             patch.setattr(time, clock, lambda: float(next(jumps)))
         found = [cross_validate(problem, config).oof for config in configs]
     assert np.array_equal(found, expected)
+
+
+def test_a_first_fold_slower_than_forecast_starts_again_on_fewer_rows(make_problem):
+    class Steep(SklearnLearner):
+        def fit(self, job):
+            time.sleep(1.0 * (len(job.labels) > 1200))
+            return super().fit(job)
+
+    problem, seen = make_problem("binary", rows=2000, folds=10), []
+    learner, limits = Steep("steep", LogisticRegression()), Limits(time.monotonic() + 9.5)
+    result = cross_validate(
+        problem, Config("steep", {}), limits, lambda i, _: seen.append(i), learner
+    )
+    assert result.config.rows <= 1200
+    assert seen == list(range(10))

@@ -142,3 +142,13 @@ def test_the_cache_forgets_what_was_used_longest_ago():
         cache.get(key, lambda key=key: made.append(key), lambda _: 10)
     assert "".join(made) == "abcdb"
     assert cache.bytes == 30
+
+
+@pytest.mark.parametrize("view", ["standard", "bins", "ratios"])
+def test_a_long_table_is_viewed_as_its_rows_are(view, make_problem):
+    problem = make_problem("regression", rows=2000)
+    fitted = View.fit(view, problem.features, problem.labels, vocabulary=0)[0]
+    rows = np.array([0, 1023, 1024, 1999])
+    assert_array_equal(
+        fitted.apply(problem.features)[rows], fitted.apply(problem.features.take(rows))
+    )
