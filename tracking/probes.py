@@ -27,6 +27,8 @@ _SPARSE_ENTRIES = 50
 _LETTERS = list("etaoinshrdlucmfwypvbgk      0123456789的一是不了人中大上国")
 # Another processor or number of threads changes the last digits of float32.
 _TOLERANCE = 1e-4
+# Now and then, that tips a row over a split or a tie.
+_STRAY_ROWS = 2
 _LOAD_SECONDS = 600
 _LONGEST_FAULT = 400
 
@@ -66,7 +68,7 @@ class Probe:
         if list(found) != list(self.answers):
             return f"It answers with the columns {list(found)}, not {list(self.answers)}."
         for name, stored in self.answers.items():
-            if wrong := np.count_nonzero(~_agree(found[name], stored)):
+            if (wrong := np.count_nonzero(~_agree(found[name], stored))) > _STRAY_ROWS:
                 return f"'{name}' differs from what was stored in {wrong} of {len(stored)} rows."
         return None
 

@@ -14,8 +14,9 @@ from ..tracking.registry import CHAMPION, Registry
 from .pairing import Contender, duel, share_folds
 from .stage import Stage
 
-# The champion predicts these inside the user's --time.
-_MOST_ROWS_RECORDED = 10_000
+# The champion predicts inside the user's --time, so a slow one gets only a sample of the rows.
+_SECONDS_FOR_THE_CHAMPION = 1.0
+_FEWEST_ROWS_SAMPLED = 2_000
 _log = logging.getLogger(__name__)
 
 
@@ -29,7 +30,7 @@ def attest(model_folder: Path, stage: Stage, ensemble: Ensemble) -> None:
     with _optional("probe rows"):
         _probe(stage.model(ensemble)).save(model_folder)
     with _optional("the champion's predictions"):
-        _record_duel(Contender("", model_folder), stage)
+        _record_duel(Contender("", model_folder), stage, ensemble)
 
 
 @contextmanager
@@ -48,7 +49,7 @@ def _probe(model: Model) -> Probe:
         return Probe.of(model, gaps=False)
 
 
-def _record_duel(challenger: Contender, stage: Stage) -> None:
+def _record_duel(challenger: Contender, stage: Stage, ensemble: Ensemble) -> None:
     """Only where `promote` could not fetch the table from MLflow and work this out itself."""
     experiment = stage.revision.experiment
     if experiment.tracker.workspace.uploads_tables and not stage.revision.source.uri:
@@ -58,5 +59,14 @@ def _record_duel(challenger: Contender, stage: Stage) -> None:
         return
     champion = Contender(str(version.run_id), registry.folder(version))
     if not share_folds(champion.evidence, challenger.evidence):
-        found = duel(champion, challenger, stage.outline, stage.features, _MOST_ROWS_RECORDED)
-        found.save(challenger.folder)
+        rows = _affordable_rows(stage, ensemble)
+        duel(champion, challenger, stage.outline, stage.features, rows).save(challenger.folder)
+
+
+def _affordable_rows(stage: Stage, ensemble: Ensemble) -> int:
+    """Taking the champion to be about as quick as the challenger's members were."""
+    splits = stage.outline.folds.splits
+    seconds = sum(stage.chosen[key].trial.result.predict_seconds for key in ensemble.blend.members)
+    # A trial predicts a row with one fold's model. A new row meets every fold's.
+    per_row = seconds * len(splits) / sum(len(split.valid) for split in splits)
+    return max(round(_SECONDS_FOR_THE_CHAMPION / max(per_row, 1e-6)), _FEWEST_ROWS_SAMPLED)

@@ -100,8 +100,14 @@ def check_inputs(champion: Contender | OutsideModel, schema: Schema) -> Check:
 
 def _check_loading(challenger: Contender, fault_elsewhere: Callable[[], str | None]) -> Check:
     """`predict` and `serve` run the installed code, and plain MLflow the copy that it carries."""
-    model, probe = challenger.model, Probe.load(challenger.folder)
-    if probe and (fault := probe.mismatch(model.predict)):
+    try:
+        model, probe = challenger.model, Probe.load(challenger.folder)
+        fault = probe.mismatch(model.predict) if probe else None
+    except StackyardError:
+        raise
+    except Exception as error:
+        fault = f"{type(error).__name__}: {error}"
+    if fault:
         return Check(LOADS, False, f"With the libraries installed here: {fault}")
     if fault := fault_elsewhere():
         return Check(LOADS, False, f"In a new process, through MLflow: {fault}")

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..model.model import Model
-from ..problem.errors import StackyardError
 from ..studies.outages import explain
 from ..tracking.outside_models import OutsideModel
 from ..tracking.probes import Probe
@@ -91,7 +90,7 @@ class Follower:
         tracker.close()
         # This also does the imports and lazy loading that a first request would wait for.
         if probe and (fault := probe.mismatch(model.predict)):
-            raise StackyardError(
+            self._observer.warn(
                 f"{version} does not reproduce its stored predictions here: {fault} Install the "
                 "versions in its requirements.txt."
             )

@@ -17,6 +17,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
+from ..problem.columns import Kind
 from ..problem.errors import StackyardError, listed
 from ..problem.schema import Schema
 from ..problem.table import Table, as_table, column_names, require_columns
@@ -42,6 +43,8 @@ class RequestReader:
     def __init__(self, schema: Schema) -> None:
         self._used = frozenset(schema.input_columns)
         self._required = [column.name for column in schema.columns]
+        quantities = schema.encoder.of_kind(Kind.NUMBER)
+        self._quantities = [each.name for each in quantities if each.name != schema.id_column]
         width = (schema.encoder.sparse_width or len(self._used)) + len(schema.classes)
         self._most_rows = min(MOST_ROWS, MOST_CELLS // width)
 
@@ -57,10 +60,10 @@ class RequestReader:
             raise RequestError(message, HTTPStatus.UNSUPPORTED_MEDIA_TYPE)
         try:
             return readers[kind](body)
-        except (json.JSONDecodeError, UnicodeError, RecursionError, csv.Error) as error:
-            raise RequestError(f"The request is not valid UTF-8 {kind}: {error}") from error
-        except (pa.ArrowException, OSError) as error:
-            raise RequestError(f"The request is not valid Parquet: {error}") from error
+        except StackyardError:
+            raise
+        except (ValueError, RecursionError, OSError, csv.Error, pa.ArrowException) as error:
+            raise RequestError(f"The request is not valid {kind}: {error}") from error
 
     def _json(self, body: bytes) -> Table:
         request = json.loads(body)
@@ -105,7 +108,7 @@ class RequestReader:
         kept = self._kept(header)
         keys = [header[at] for at in kept.values()]
         values = (record.get(key) for record in records for key in keys)
-        return _table(np.fromiter(values, object).reshape(len(records), len(keys)), list(kept))
+        return self._table(np.fromiter(values, object).reshape(len(records), len(keys)), list(kept))
 
     def _columns(self, columns: dict[str, Any]) -> Table:
         lists = [each if isinstance(each, list) else [each] for each in columns.values()]
@@ -126,7 +129,14 @@ class RequestReader:
         if header in ([], list(range(width))):
             return as_table(pd.DataFrame(cells, dtype=object), _SOURCE)
         kept = self._kept(header)
-        return _table(cells[:, list(kept.values())], list(kept))
+        return self._table(cells[:, list(kept.values())], list(kept))
+
+    def _table(self, cells: Any, names: list[str]) -> Table:
+        frame = pd.DataFrame(cells, columns=pd.Index(names, dtype=object), dtype=object, copy=False)
+        if len(frame) > _FEW_ROWS:
+            # Only quantities: a gap would round the long integers in a column of ids or codes.
+            frame[self._quantities] = frame[self._quantities].infer_objects()
+        return Table(frame, _SOURCE)
 
     def _kept(self, header: list[Any]) -> dict[str, int]:
         """Where the model's columns are. One that was fitted on a sparse matrix takes them all."""
@@ -147,11 +157,6 @@ def to_json(predictions: pd.DataFrame) -> str:
     rows = np.where(pd.isna(rows), np.array(None), rows).tolist()
     records = [dict(zip(names, row, strict=True)) for row in rows]
     return json.dumps({"predictions": records}, default=str)
-
-
-def _table(cells: Any, names: list[str]) -> Table:
-    frame = pd.DataFrame(cells, columns=pd.Index(names, dtype=object), dtype=object, copy=False)
-    return Table(frame.infer_objects() if len(frame) > _FEW_ROWS else frame, _SOURCE)
 
 
 def _is_list_of(value: Any, kind: type) -> bool:

@@ -29,6 +29,7 @@ from ..tracking.outside_models import OutsideModel
 from ..tracking.packaging import unpack_model, unpack_schema
 from ..tracking.revisions import Revision
 
+_SOURCE = "the challenger's table"
 _MOST_ROWS = 200_000
 _ENOUGH_IN_NEW_GROUPS = 100
 
@@ -56,11 +57,13 @@ class Contender:
         return np.isin(row_hashes(self.schema, table), self.evidence.training_hashes)
 
     def predict(self, table: Table, terms: Schema) -> Prediction:
-        prediction = self.model.predict_features(self.schema.features(table))
+        features = self.schema.features(table)
         try:
-            return aligned(prediction, self.schema.target, terms.target)
+            return aligned(self.model.predict_features(features), self.schema.target, terms.target)
         except StackyardError as error:
             raise IncomparableError(str(error)) from error
+        except Exception as error:
+            raise IncomparableError(f"A model failed: {type(error).__name__}: {error}") from error
 
 
 def on_file(
@@ -124,7 +127,10 @@ def on_record(
                 "The challenger's table is not at hand, and it has no record of this champion's "
                 f"predictions. {ASK_FOR_ROWS}"
             ) from error
-        found = duel(champion, challenger, outline, features)
+        try:
+            found = duel(champion, challenger, outline, features)
+        except StackyardError as error:
+            raise IncomparableError(f"{error} {ASK_FOR_ROWS}") from error
     labels, basis = outline.labels.take(found.rows), "new since the champion"
     if not len(labels):
         raise IncomparableError(
@@ -150,8 +156,8 @@ def duel(
     evidence, schema = challenger.evidence, outline.schema
     has = {column.name for column in schema.columns}
     if lost := [column.name for column in champion.schema.columns if column.name not in has]:
-        raise IncomparableError(
-            f"The champion reads {listed(lost)}, which the challenger's table lacks. {ASK_FOR_ROWS}"
+        raise StackyardError(
+            f"The champion reads {listed(lost)}, which the challenger's table lacks."
         )
     rows = np.union1d(evidence.rows, outline.folds.holdout)
     rows = _unseen(rows, _seen(champion, outline, features), outline.labels)
@@ -169,7 +175,7 @@ def duel(
             np.concatenate([new.scores, more.scores]),
             np.concatenate([new.decisions, more.decisions]),
         )
-    old = champion.predict(as_table(schema.to_frame(features.take(rows))), schema)
+    old = champion.predict(as_table(schema.to_frame(features.take(rows)), _SOURCE), schema)
     return Duel(champion.run_id, rows, old, new)
 
 
@@ -207,7 +213,7 @@ def _labelled_table(outline: Outline, features: Features) -> Table:
     schema, y = outline.schema, outline.labels.y
     if schema.task in (Task.BINARY, Task.MULTICLASS):
         y = np.array(schema.classes, dtype=object)[y]
-    table = as_table(schema.to_frame(features), "the challenger's table")
+    table = as_table(schema.to_frame(features), _SOURCE)
     targets = pd.DataFrame(y, columns=list(schema.targets))
     return replace(table, frame=pd.concat([table.frame, targets], axis=1))
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from ..ensemble.gate import Check, Figures, Policy, gate
+from ..ensemble.gate import Check, Figures, Policy, Verdict, gate
 from ..problem.errors import StackyardError
 from ..settings import Settings
 from ..tracking import registry as tags
@@ -90,7 +90,7 @@ def promote(
         champion = None if previous is None else registry.find(str(previous))
         examination = Examination(registry, challenger, champion, table, settings, observer)
         policy = policy or Policy()
-        verdict = gate(*examination.findings(), policy)
+        verdict = _decide(examination, policy)
         evidence = asdict(verdict) | {"policy": asdict(policy)}
         outcome: Outcome = "passed" if verdict.passed else "refused"
         if verdict.passed and not dry_run:
@@ -130,6 +130,15 @@ def versions(name: str | None) -> Versions:
         history = History.read(registry)
     listed = tuple(_listed(version, history) for version in history.versions)
     return Versions(registry.name, listed, history.moves)
+
+
+def _decide(examination: Examination, policy: Policy) -> Verdict:
+    try:
+        return gate(*examination.findings(), policy)
+    except StackyardError as error:
+        if not policy.force:
+            raise
+        return gate([Check("checks", False, str(error))], None, policy)
 
 
 def _own_registry(services: Services, name: str | None) -> Registry:

@@ -112,7 +112,7 @@ class _Endpoints:
                 status, answer, kind = await running
         except RequestError as error:
             return _refusal(error.status, str(error))
-        except (StackyardError, ClientDisconnect) as error:
+        except (StackyardError, UnicodeError, ClientDisconnect) as error:
             return _refusal(HTTPStatus.BAD_REQUEST, str(error))
         except Exception as error:
             _log.exception("A request failed")
