@@ -69,21 +69,12 @@ def read_scores(table: Table, schema: Schema, ignored: tuple[str, ...] = ()) -> 
     )
 
 
-def _class_named(name: str, schema: Schema) -> int | None:
-    """The class that a name such as `cat`, `proba_cat` or `Status_cat` ends in."""
-    starts = [0, *(match.end() for match in re.finditer(r"[\W_]", name))]
-    for start in starts:
-        if name[start:] and (position := schema.target.lookup.position(name[start:])) >= 0:
-            return position
-    return None
-
-
 def _columns_by_class(table: Table, names: list[str], schema: Schema) -> dict[int, str]:
     if table.unnamed or not schema.classes:
         return {}
     if set(schema.probability_columns) <= set(names):
         return dict(enumerate(schema.probability_columns))
-    found = {at: name for name in names if (at := _class_named(name, schema)) is not None}
+    found = {at: name for name in names if (at := schema.class_in_name(name)) >= 0}
     if len(found) == len(schema.classes):
         return found
     # A lone `model_0` is a model's name, and `p_0, p_1, p_2` may count columns, not classes.

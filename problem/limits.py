@@ -4,7 +4,7 @@ from .errors import StackyardError
 
 MOST_CLASSES = 1_000
 MOST_COLUMNS = 20_000
-MOST_SPLITS = 1_000
+MOST_SPLITS = 400  # A trial's fold scores must fit one MLflow tag.
 MOST_ROW_BYTES = 16 * 2**20
 MEMORY_SHARE = 0.5
 BYTES_PER_OBJECT = 64

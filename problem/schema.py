@@ -1,6 +1,7 @@
 """All that a model must know about its table: how to read rows and how to write predictions."""
 
 import json
+import re
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -62,6 +63,11 @@ class Schema:
             taken.add(name)
             names.append(name)
         return tuple(names)
+
+    def class_in_name(self, name: str) -> int:
+        """The class that a column such as "cat", "proba_cat" or "Species_cat" is for, or -1."""
+        endings = filter(None, (name[start.end() :] for start in re.finditer(r"^|[\W_]", name)))
+        return next((at for at in map(self.target.lookup.position, endings) if at >= 0), -1)
 
     def features(self, table: Any) -> Features:
         return self.encoder.features(table)

@@ -1,7 +1,5 @@
 """Predictions in the columns and row order of a competition's sample submission."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
@@ -35,7 +33,7 @@ def submission_columns(
     """
     names = list(sample.positions)
     id_column = schema.id_column if schema.id_column in names else None
-    first_is_value = names[0] in schema.targets or _class_position(names[0], schema) >= 0
+    first_is_value = names[0] in schema.targets or schema.class_in_name(names[0]) >= 0
     if id_column is None and len(names) > 1 and not first_is_value:
         id_column = names[0]
     names = [name for name in names if name != id_column]
@@ -46,7 +44,7 @@ def submission_columns(
             return id_column, {names[0]: schema.probability_columns[1]}, holds
         holds = "predicted values" if schema.task is Task.REGRESSION else "labels"
         return id_column, {names[0]: schema.targets[0]}, holds
-    positions = [_class_position(name, schema) for name in names]
+    positions = [schema.class_in_name(name) for name in names]
     if not names or sorted(positions) != list(range(len(schema.classes))):
         wanted = [] if schema.task is Task.MULTILABEL else ["one column of predictions"]
         wanted += [f"a column for each of {listed(schema.classes)}"] * bool(schema.classes)
@@ -58,12 +56,6 @@ def submission_columns(
     available = schema.targets if as_labels else schema.probability_columns
     sources = {name: available[at] for name, at in zip(names, positions, strict=True)}
     return id_column, sources, "labels" if as_labels else "probabilities"
-
-
-def _class_position(name: str, schema: Schema) -> int:
-    """The class that a column such as "cat", "proba_cat" or "Species_cat" is for, or -1."""
-    endings = (name[start.end() :] for start in re.finditer(r"^|[\W_]", name))
-    return next((at for at in map(schema.target.lookup.position, endings) if at >= 0), -1)
 
 
 def _matching_rows(

@@ -107,10 +107,11 @@ def start_import(revision: Revision, name: str) -> Run:
 
 
 def finish_trial(run: Run, result: TrialResult) -> None:
+    rounded = [float(f"{score:.12g}") for score in result.fold_scores]
     tags = {
         STATE: "complete",
         # A search returns only the last step of a metric, and ensembles need every fold.
-        _FOLD_SCORES: json.dumps([float(f"{score:.12g}") for score in result.fold_scores]),
+        _FOLD_SCORES: json.dumps(rounded, separators=(",", ":")),
     }
     run.log(
         metrics={

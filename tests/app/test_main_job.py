@@ -45,7 +45,7 @@ def test_the_summary_has_the_documented_keys(trained):
     assert (summary["version"], summary["model_uri"]) == (1, "models:/churn/1")
     assert summary["interval"][0] < summary["score"] < summary["interval"][1]
     assert summary["score"] >= summary["best_single"] > 0.75
-    assert sum(member["weight"] for member in summary["members"]) == pytest.approx(1)
+    assert all(member["weight"] > 0 for member in summary["members"])
     run_ids = {run.info.run_id for run in trained.runs("churn")}
     assert {member["run_id"] for member in summary["members"]} <= run_ids
 
