@@ -144,10 +144,10 @@ class _Growth(Growth):
         return link(self._link, self._margins)
 
     def predictor(self, rounds: int) -> Predictor:
-        self._model.shrink(rounds)
+        # The few spare trees stay, because `shrink` fails on a model whose trees have no splits.
         with TemporaryDirectory() as folder:
             self._model.save_model(str(path := Path(folder, "model.cbm")))
-            return CatBoostModel(self._link, path.read_bytes())
+            return CatBoostModel(self._link, rounds, path.read_bytes())
 
     @property
     def _link(self) -> str:
@@ -171,6 +171,7 @@ class _Stopper:
 @dataclass(frozen=True, eq=False)
 class CatBoostModel(Predictor):
     link: str
+    rounds: int
     cbm: bytes
 
     @cached_property
@@ -185,6 +186,7 @@ class CatBoostModel(Predictor):
         margins = self._model.predict(
             FeaturesData(num_feature_data=np.ascontiguousarray(X, dtype=np.float32)),
             prediction_type="RawFormulaVal",
+            ntree_end=self.rounds,
             thread_count=1 if len(X) < THREADED_ROWS else -1,
         )
         return link(self.link, margins.reshape(len(X), -1))

@@ -44,6 +44,12 @@ class Heads(Packed):
         heads = [replace(labels, task=Task.BINARY, y=label, classes=(0, 1)) for label in y.T.copy()]
         return cls(constant, varying), heads
 
+    @classmethod
+    def prior(cls, labels: Labels) -> Self:
+        """For rows that all look the same, where no model can do better than the mean."""
+        mean = np.average(labels.perfect_scores, axis=0, weights=labels.weight)
+        return cls(mean.astype(np.float32), np.empty(0, dtype=np.intp))
+
     def watched(self, labels: Labels) -> tuple[Rows, Labels]:
         """The rows whose class a joint model knows, and their labels in its terms."""
         rows, y = np.arange(len(labels)), labels.y

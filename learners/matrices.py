@@ -29,6 +29,14 @@ def side_by_side(parts: Sequence[Matrix]) -> Matrix:
     return hstack([csr_matrix(part) for part in parts], format="csr")
 
 
+def rows_are_alike(matrix: Matrix) -> bool:
+    """Whether a dense matrix has one row over and over. Most show otherwise within a few rows."""
+    return is_dense(matrix) and all(
+        np.array_equal(part, np.broadcast_to(matrix[0], part.shape), equal_nan=True)
+        for part in (matrix[rows] for rows in chunks(len(matrix), 64))
+    )
+
+
 def size_in_bytes(matrix: Matrix) -> int:
     return int(matrix.nbytes if is_dense(matrix) else matrix.data.nbytes + matrix.indices.nbytes)
 

@@ -20,7 +20,7 @@ from .clock import Clock, OutOfTime
 from .config import Config
 from .fitting import Job, Predictor
 from .heads import Heads
-from .matrices import Matrix, size_in_bytes
+from .matrices import Matrix, rows_are_alike, size_in_bytes
 from .member import FoldModel
 from .tokens import Counts, count, counted, join, text_chunks
 from .views import View
@@ -90,6 +90,8 @@ class Trial:
         )
         logarithmic = self.problem.metric.name == "rmsle" and bool(labels.y.min() >= 0)
         heads, tasks = Heads.split(labels, self.learner.joint_labels, logarithmic)
+        if rows_are_alike(X):
+            heads, tasks = Heads.prior(labels), []
         jobs = [
             Job(
                 X,

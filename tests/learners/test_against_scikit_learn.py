@@ -27,7 +27,10 @@ from stackyard.learners.catalogue import LEARNER_NAMES, get_learner
 from stackyard.learners.config import Config
 from stackyard.learners.cross_validation import cross_validate
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore::sklearn.exceptions.DataConversionWarning",
+)
 
 SEED = {"random_state": 3}
 QUIET = {"verbose": False, "allow_writing_files": False, "thread_count": 1, **SEED}
@@ -202,7 +205,6 @@ def test_scores_are_calibrated(name, make_frame, problem_of):
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
 def test_the_network_agrees_with_scikit_learn_s(task, make_problem):
     """Their training differs, so they agree on what they learn and not digit for digit."""
     problem = make_problem(task, rows=900, mixed=False)

@@ -197,3 +197,19 @@ def test_unknown_names_and_unsuitable_learners(make_problem):
     with pytest.raises(StackyardError, match="predicts classes"):
         cross_validate(problem, Config("naive_bayes", {}))
     assert set(LEARNER_NAMES) - set(default_learners(problem)) == {"naive_bayes"}
+
+
+@each_learner
+def test_rows_that_all_look_the_same_get_the_mean(name, make_problem, quick_config):
+    problem = make_problem("binary", mixed=False)
+    problem = replace(problem, features=replace(problem.features, numbers=np.ones((240, 3))))
+    oof = cross_validate(problem, quick_config(name, problem)).oof
+    for split in problem.folds.splits:
+        assert_allclose(oof[split.valid], problem.labels.y[split.train].mean(), rtol=1e-6)
+
+
+@each_learner
+def test_five_rows_are_enough(name, make_problem):
+    problem = make_problem("binary" if name == "naive_bayes" else "regression", 5, False, folds=2)
+    config = Config.from_point(name, get_learner(name).starts(problem)[0].point, 0)
+    assert np.isfinite(cross_validate(problem, config).member.predict(problem.features)).all()
