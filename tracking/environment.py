@@ -16,8 +16,8 @@ MLFLOW_DEFAULTS = {
     # MLflow would copy a uv.lock from the working directory into the model.
     "MLFLOW_UV_AUTO_DETECT": "false",
     # About 30 s, which outlasts a restart. MLflow's own default is silent for four minutes.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "7",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0.25",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "5",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
 }
 
 _turn = threading.Lock()
