@@ -1,5 +1,6 @@
 """Any scikit-learn-compatible estimator as a learner."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ from .links import link
 from .margins import sharpness
 from .matrices import Floats, Matrix
 from .shape import Shape
-from .space import Params, Space
+from .space import Choice, Dimension, Int, Params, Space, Value
 from .views import VIEWS
 
 
@@ -25,7 +26,7 @@ class SklearnLearner(DirectLearner):
 
     `estimator` is an instance or a class. A classifier may come with a `regressor` to use on
     regression tasks. With `sparse`, it gets text as TF-IDF columns and takes wide sparse matrices.
-    `starts` are the points to try first.
+    `starts` are the points to try first; what they leave out is the middle of its range.
     """
 
     cost_exponent = 1.4  # Unknown, so on the safe side.
@@ -58,7 +59,9 @@ class SklearnLearner(DirectLearner):
         return self._space
 
     def portfolio(self, problem: Problem) -> Iterable[Start]:
-        return (Start(point, 5 + 10 * place) for place, point in enumerate(self._starts or [{}]))
+        middle = {name: _middle(dimension) for name, dimension in self._space.items()}
+        points = ({**middle, **point} for point in self._starts or [{}])
+        return (Start(point, 5 + 10 * place) for place, point in enumerate(points))
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         return 0.05 + shape.rows * (shape.width(view) + shape.tokens) * 2e-6
@@ -113,6 +116,14 @@ class SklearnLearner(DirectLearner):
 
 
 _CLASSIFIER_METHODS = ("predict_proba", "decision_function", "predict")
+
+
+def _middle(dimension: Dimension) -> Value:
+    if isinstance(dimension, Choice):
+        return dimension.values[0]
+    low, high = dimension.low, dimension.high
+    middle = math.sqrt(low * high) if dimension.log else (low + high) / 2
+    return round(middle) if isinstance(dimension, Int) else middle
 
 
 def _weight_parameter(estimator: Any) -> str | None:

@@ -21,7 +21,8 @@ def library_versions() -> dict[str, str]:
 class Plan:
     """`spaces` and `fixed` are by learner, as the user wrote them.
 
-    `first` are tried before anything else. With `explore` off, nothing else is tried.
+    `first` are tried before anything else. With `explore` off, nothing else is tried. With
+    `take_turns`, every learner has a trial before any has a second.
     """
 
     learners: tuple[str, ...]
@@ -31,6 +32,7 @@ class Plan:
     fixed: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     first: tuple[Config, ...] = ()
     explore: bool = True
+    take_turns: bool = False
     trial_timeout: float | None = None
     parents: Mapping[str, str] = field(default_factory=dict)
     libraries: Mapping[str, str] = field(default_factory=library_versions)

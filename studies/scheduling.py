@@ -37,12 +37,12 @@ class Scheduler:
         self._plan, self._searches, self._problem = plan, searches, problem
         first = [config for config in plan.first if self._takes(config)]
         starts = [
-            (start.order, position, search.config(start.point))
-            for position, search in enumerate(searches.values())
-            for start in (search.starts if plan.explore else ())
+            ((plan.take_turns and place > 0, start.order), search.config(start.point))
+            for search in searches.values()
+            for place, start in enumerate(search.starts if plan.explore else ())
         ]
-        starts.sort(key=lambda entry: entry[:2])
-        self._portfolio = {config.key: config for config in (*first, *(each[2] for each in starts))}
+        starts.sort(key=lambda entry: entry[0])
+        self._portfolio = {config.key: config for config in (*first, *(each[1] for each in starts))}
 
     def proposals(
         self, budget: Budget, history: Sequence[Claim], left: float | None

@@ -7,13 +7,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..learners.space import Choice, Float, Int, Params, Space
+from ..learners.space import Choice, Dimension, Float, Int, Params, Space
 from ..problem.errors import StackyardError
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
 
-Dimension = Float | Int | Choice
 _SCALARS = (type(None), bool, int, float, str)
 
 

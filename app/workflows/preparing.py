@@ -122,6 +122,8 @@ def make_plan(settings: Settings, problem: Problem, observer: Observer) -> Plan:
         learners=tuple(learner.name for learner in learners),
         sampler=settings.sampler,
         seed=settings.seed,
+        # Whoever names learners or counts trials expects to see each learner tried.
+        take_turns=bool(settings.learners or settings.trials),
         spaces=spaces,
         fixed=fixed,
         trial_timeout=parse_seconds(settings.trial_timeout, "--trial-timeout"),

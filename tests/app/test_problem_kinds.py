@@ -19,8 +19,7 @@ OWN_CODE = """
 import numpy as np
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
-from stackyard.learners.plugin import SklearnLearner
-from stackyard.learners.space import Int
+from stackyard import Int, SklearnLearner
 
 stump = SklearnLearner("stump", DecisionTreeRegressor(), {"max_depth": Int(1, 3)})
 

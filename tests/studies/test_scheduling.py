@@ -102,6 +102,14 @@ def test_the_portfolio_comes_first_and_nothing_is_proposed_twice(problem):
     assert len({claim.key for claim in history}) == len(starts) + 12
 
 
+def test_named_learners_each_have_a_trial_before_any_has_a_second(problem):
+    learners = ("lightgbm", "linear", "hist_gradient_boosting")
+
+    history = play(scheduler_for(problem, Plan(learners, take_turns=True)), 3)
+
+    assert {claim.config.learner for claim in history} == set(learners)
+
+
 @pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
 def test_a_finite_space_is_covered_once_and_then_ends(problem, sampler):
     space = {"num_leaves": {"low": 2, "high": 7}, "n_estimators": [5, 10]}
