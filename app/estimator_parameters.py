@@ -23,6 +23,19 @@ _RENAMED = {
     "group": "groups",
 }
 
+_SPAN = (str | int | float, 'seconds, or text such as "2m"')
+# By parameter, or else by the type of its option.
+_ACCEPTED: dict[Any, tuple[Any, str]] = {
+    **dict.fromkeys(("metric", "learners", "stacker", "positive"), (object, "")),
+    **dict.fromkeys(("time", "trial_timeout", "gap"), _SPAN),
+    "weights": (Mapping, "a dictionary by run name"),
+    int: (int, "a whole number"),
+    float: (int | float, "a number"),
+    bool: (bool, "True or False"),
+    str: (str, "text"),
+    list[str]: (Iterable, "a list"),
+}
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Parameters(BaseEstimator):  # type: ignore[misc]
@@ -58,7 +71,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
     seed: int | None = None
     holdout: float | None = None
     time_column: str | None = None
-    gap: str | None = None
+    gap: str | float | None = None
 
     method: str | None = None
     runs: Sequence[str] | None = None
@@ -109,13 +122,9 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
 
 
 def _check(given: Mapping[str, Any]) -> None:
-    accepted: dict[Any, tuple[Any, str]] = {
-        int: (int, "a whole number"),
-        float: (int | float, "a number"),
-        bool: (bool, "True or False"),
-    }
     for name, value in given.items():
-        kind, words = accepted.get(OPTIONS[name].kind if name in OPTIONS else None, (object, ""))
+        option = OPTIONS.get(name)
+        kind, words = _ACCEPTED.get(name) or _ACCEPTED.get(option and option.kind, (object, ""))
         if not isinstance(value, kind):
             raise StackyardError(f"`{name}` must be {words}, not {value!r}.")
         if name in ("space", "fixed") and not (
@@ -126,6 +135,8 @@ def _check(given: Mapping[str, Any]) -> None:
             raise StackyardError(f"`{name}` is for an experiment that is kept. Give it a `name`.")
     if given.get("workers") == 0 and "name" not in given:
         raise StackyardError("With workers=0 only other workers tune, and they need a `name`.")
+    if hasattr(given.get("metric"), "_score_func"):
+        raise StackyardError("`metric` takes a function such as f1_score, not a scorer made of it.")
     if "cv" in given and "folds" in given:
         raise StackyardError("Pass `cv` or `folds`, not both.")
 
@@ -145,11 +156,13 @@ def _folds(cv: Any) -> dict[str, Any]:
 
 def _learners(given: Any) -> list[str | Learner]:
     learners = list(given) if isinstance(given, list | tuple | np.ndarray) else [given]
+    if not learners:
+        raise StackyardError("`learners` is empty. Name one, or pass None for all that suit.")
     for each in learners:
         if not isinstance(each, str | Learner):
             raise StackyardError(
-                f"`learners` takes names and plug-ins, not {type(each).__name__}. Wrap an "
-                'estimator as SklearnLearner("its_name", estimator, space).'
+                f"`learners` takes a list of names and plug-ins, not {type(each).__name__}. "
+                'Wrap an estimator as SklearnLearner("its_name", estimator, space).'
             )
     return learners
 

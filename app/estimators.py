@@ -24,6 +24,7 @@ from .estimator_parameters import Parameters
 from .model.model import Model
 from .problem.errors import StackyardError
 from .problem.labels import REJECTED, Label, Prediction, Task
+from .problem.table import as_table
 from .workflows.observer import SILENT, Observer
 
 if TYPE_CHECKING:
@@ -62,9 +63,11 @@ class _Estimator(Parameters):
 
     def _remember_columns(self, X: Any) -> None:
         self.n_features_in_ = X.shape[1]
-        self._columns = X.columns if isinstance(X, pd.DataFrame) else None
-        if self._columns is not None and all(isinstance(name, str) for name in self._columns):
-            self.feature_names_in_ = np.asarray(self._columns, dtype=object)
+        self._columns = list(
+            as_table(X.head(1) if isinstance(X, pd.DataFrame) else X[:1], "X").positions
+        )
+        if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
+            self.feature_names_in_ = np.asarray(X.columns, dtype=object)
 
     def _keep(self, result: Fit) -> None:
         self.model_ = result.model
@@ -115,12 +118,10 @@ class _Estimator(Parameters):
         X = inputs.checked_rows(X)
         if not (isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")):
             validate_data(self, X, reset=False, skip_check_array=True)
-            # Columns that are known by position take the names that training gave them.
-            if isinstance(X, pd.DataFrame) or self._columns is not None:
-                frame = pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X)
-                X = frame.set_axis(
-                    range(X.shape[1]) if self._columns is None else self._columns, axis=1
-                )
+            if self.model_.schema.columns:  # A model of a sparse matrix has none.
+                # Columns that are known by position take the names that training gave them.
+                frame = pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X, copy=False)
+                X = frame.set_axis(self._columns, axis=1)
         return self.model_.predict_features(self.model_.schema.features(X))
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import sqlite3
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
@@ -10,11 +11,16 @@ from pathlib import Path
 from ..tracking.workspace import Workspace
 from .services import connect
 
+# Alembic keeps a running migration in globals.
+_migrating = threading.Lock()
+
 
 @contextmanager
 def private_workspace() -> Iterator[Workspace]:
+    with _migrating:
+        databases = _empty_databases()
     with _temporary_workspace() as workspace:
-        for name, content in _empty_databases().items():
+        for name, content in databases.items():
             (workspace.root / name).write_bytes(content)
         yield workspace
 

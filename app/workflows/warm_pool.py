@@ -85,7 +85,7 @@ class _Nursery:
     @staticmethod
     def take(threads: int | None = None) -> _Nursery | None:
         with _idle_lock:
-            for each in _idle:
+            for each in reversed(_idle):  # The latest, so that spare ones expire.
                 ours = each._owner == os.getpid() and threads in (None, each.threads)
                 if ours and each.process.poll() is None:
                     _idle.pop(each).cancel()

@@ -16,10 +16,7 @@ NOT_APPLICABLE = {
     "check_classifiers_multilabel_output_format_decision_function",
 }
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::UserWarning"),
-    pytest.mark.parametrize("kind", [StackyardClassifier, StackyardRegressor]),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def outcomes(kind, **options):
@@ -28,12 +25,13 @@ def outcomes(kind, **options):
     return {(result["check_name"], result["status"]) for result in results}
 
 
-def test_the_api_checks(kind):
-    assert {status for _, status in outcomes(kind, legacy=False)} == {"passed"}
+def test_the_api_checks():
+    assert {status for _, status in outcomes(StackyardClassifier, legacy=False)} == {"passed"}
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
+@pytest.mark.parametrize("kind", [StackyardClassifier, StackyardRegressor])
 def test_every_check(kind):
     found = outcomes(kind)
 

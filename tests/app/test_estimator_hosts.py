@@ -171,6 +171,33 @@ def test_a_time_limit_is_counted_from_the_call(program):
     assert rows.read_at + 3500 < budget.deadline < rows.read_at + 3600
 
 
+def test_repeated_fits_share_imports_but_no_state(tmp_path, monkeypatch, wait_until):
+    me, note = os.getpid(), tmp_path / "note"
+
+    def noted_error(y_true, y_pred):
+        if os.getpid() != me:
+            ours = next(each for each in psutil.Process().parents() if each.ppid() == me)
+            note.write_text(f"{ours.pid} {os.environ['FIT']} {Path.cwd().name}")
+        return np.mean(y_true != y_pred)
+
+    def fit(name):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        monkeypatch.setenv("FIT", name)
+        StackyardClassifier(**QUICK, metric=noted_error).fit(X, Y)
+        pid, *seen = note.read_text().split()
+        assert seen == [name, name]
+        return int(pid)
+
+    fit("first")
+    kept = fit("second")
+    monkeypatch.setattr("stackyard.workflows.warm_pool._IDLE_SECONDS", 0)
+    again = {fit("third")} | {kept}
+
+    wait_until(lambda: not any(map(psutil.pid_exists, again)))
+    assert len(again) == (1 if sys.platform == "linux" else 2)
+
+
 def test_an_interrupt_leaves_no_process(tmp_path, wait_until):
     me, mark, started = os.getpid(), tmp_path / "busy", []
 

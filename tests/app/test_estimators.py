@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_classification, make_multilabel_classification, make_regression
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score, make_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -145,6 +145,15 @@ def test_a_first_class_that_is_positive_keeps_its_column():
     assert (model.predict(X) == plain.predict(X)).mean() > 0.8
 
 
+@pytest.mark.filterwarnings("ignore:Column .x1. gives the target away")
+def test_an_arrays_columns_are_known_by_position_when_one_is_dropped():
+    model = StackyardClassifier(**QUICK, drop="x0", categorical=["x1"]).fit(np.c_[Y, Y, X], Y)
+
+    assert np.array_equal(model.predict(np.c_[1 - Y, Y, X]), Y)
+    with pytest.raises(ValueError, match="expecting 8 features"):
+        model.predict(np.c_[Y, X])
+
+
 def test_sparse_rows_and_several_labels():
     rows, labels = make_multilabel_classification(200, 30, n_classes=3, random_state=0)
 
@@ -257,6 +266,10 @@ def test_ranges_are_searched_and_given_splits_are_kept():
         ({"time": "soon"}, Y, "`time` 'soon' is not a length of time"),
         ({"trials": 2.5}, Y, "`trials` must be a whole number"),
         ({"cv": 3, "folds": 3}, Y, "`cv` or `folds`"),
+        ({"name": 3}, Y, "`name` must be text"),
+        ({"weights": [1, 2]}, Y, "`weights` must be a dictionary"),
+        ({"learners": []}, Y, "`learners` is empty"),
+        ({"metric": make_scorer(f1_score)}, Y, "not a scorer"),
         ({"cv": 1}, Y, "must be at least 2"),
         ({"workers": 0}, Y, "need a `name`"),
         ({"like": "churn@champion"}, Y, "Give it a `name`"),
