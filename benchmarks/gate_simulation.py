@@ -1,6 +1,6 @@
 """How often the gate passes a worse, an equal and a better challenger.
 
-    python benchmarks/gate_simulation.py [--repeats 400]
+    python benchmarks/gate_simulation.py [--repeats 200]
 
 Each model sees a row's true log-odds through noise of its own. The champion's noise is fixed, and
 the challenger's is solved so that its ROC AUC on a very large sample differs by a given amount.
@@ -60,14 +60,16 @@ def shortfall(gain: float, noise: float) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--repeats", type=int, default=400)
+    parser.add_argument("--repeats", type=int, default=200)
     repeats = parser.parse_args().repeats
     noises = {
         gain: brentq(partial(shortfall, gain), 0.2, 2, xtol=1e-3) if gain else CHAMPION_NOISE
         for gain in TRUE_GAINS
     }
     print(f"Champion: ROC AUC {population_scores(CHAMPION_NOISE)[0]:.3f}. {repeats} repeats.\n")
-    print("| Rows | Policy |", " | ".join(f"{gain:+g}" for gain in TRUE_GAINS), "|")
+    print(
+        "| Rows | Policy |", " | ".join(f"{gain:+g}" if gain else "0" for gain in TRUE_GAINS), "|"
+    )
     print("| --- " * (2 + len(TRUE_GAINS)) + "|")
     for rows in ROWS:
         figures = [

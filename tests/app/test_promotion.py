@@ -3,14 +3,16 @@
 import json
 import shutil
 import time
-from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
+from typer.testing import CliRunner
 
 import stackyard
+from stackyard.cli.program import app
 from stackyard.ensemble.gate import Policy, gate
 from stackyard.problem.errors import StackyardError
 from stackyard.problem.reading import read_table
@@ -27,6 +29,19 @@ from stackyard.workflows.warm_pool import pool_for_fit
 FULL, BLIND, GROWN, WIDER = 1, 2, 3, 4
 
 
+def train(file, **options):
+    quick = {"learners": ["linear"], "trials": 1, "folds": 3, "workers": 1, "method": "best"}
+    settings = Settings(data=Path(file), name="churn", target=["churned"], **quick, **options)
+    with pool_for_fit(1) as pool:
+        running.run(settings, pool, time.monotonic())
+
+
+def command(*words, code=0):
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
 @pytest.fixture(scope="module")
 def built(tmp_path_factory, customers):
     """Four versions: all columns; without the best one; more rows; a new column and a holdout."""
@@ -40,19 +55,12 @@ def built(tmp_path_factory, customers):
     customers(400, seed=2).assign(region=1, worth=np.arange(400) % 5).to_csv(
         folder / "fresh.csv", index=False
     )
-    common = Settings(
-        name="churn", target=["churned"], learners=["linear"], trials=1, folds=3, workers=1
-    )
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        for changes in (
-            {"data": folder / "first.csv"},
-            {"data": folder / "first.csv", "drop": ["v(g)"]},
-            {"data": folder / "both.csv"},
-            {"data": folder / "wider.csv", "holdout": 0.2},
-        ):
-            with pool_for_fit(1) as pool:
-                running.run(replace(common, method="best", **changes), pool, time.monotonic())
+        train("first.csv")
+        train("first.csv", drop=["v(g)"])
+        train("both.csv")
+        train("wider.csv", holdout=0.2)
     return folder
 
 
@@ -89,7 +97,7 @@ def test_promote_refuse_force_and_roll_back(registry, program, monkeypatch):
     assert "reproduces" in first.checks[0].detail
     assert promoting.promote(Settings(), FULL).outcome == "unchanged"
 
-    refused = program("promote", "--version", BLIND, code=3)
+    refused = command("promote", "--version", BLIND, code=3)
     listed = {each.version: each for each in promoting.versions(None).versions}
     assert f"roc_auc {listed[BLIND].score:.5g}" in refused.stdout
     assert f"champion's {listed[FULL].score:.5g}" in refused.stdout
@@ -99,12 +107,16 @@ def test_promote_refuse_force_and_roll_back(registry, program, monkeypatch):
     assert promoting.promote(Settings(), BLIND, Policy(force=True)).waived == ("score",)
     assert promoting.rollback(None, dry_run=True).version == FULL
     assert registry.aliases()["champion"] == BLIND
-    assert program.json("rollback")["version"] == registry.aliases()["champion"] == FULL
+    assert (
+        json.loads(command("rollback", "--json").stdout)["version"]
+        == registry.aliases()["champion"]
+        == FULL
+    )
 
     forced = json.loads(program.mlflow().get_model_version("churn", "2").tags["stackyard.move.2"])
     assert (forced["by"], forced["previous"]) == ("scheduler", FULL)
     assert forced["evidence"]["figures"]["challenger"] == pytest.approx(listed[BLIND].score)
-    shown = program("versions").stdout
+    shown = command("versions").stdout
     assert all(words in shown for words in ("rolled back", "forced", "restored", "linear-1"))
 
 
@@ -138,6 +150,19 @@ def test_new_rows_are_found_across_a_new_column_and_in_a_holdout(registry):
     assert verdict.figures.champion == pytest.approx(auc(FULL, "later.csv"))
     assert verdict.figures.challenger == pytest.approx(verdict.figures.champion, abs=0.05)
     assert "region" in failures(verdict)["inputs"]
+
+
+def test_rows_that_repeat_old_ones_are_new_but_groups_that_the_champion_knows_are_not(
+    registry, customers
+):
+    rows = customers(550)[["plan", "member", "churned"]]
+    # Rows 300 to 399 return to old households. The table has only twelve distinct rows.
+    rows["household"] = np.r_[np.arange(400) % 100, 100 + np.arange(150) // 3]
+    for size in (300, 550):
+        rows.head(size).to_csv("few_values.csv", index=False)
+        train("few_values.csv", group="household")
+
+    assert compare(registry, WIDER + 1, WIDER + 2).figures.rows == 150
 
 
 @pytest.mark.parametrize(

@@ -144,9 +144,7 @@ def test_a_bad_request_is_told_what_is_wrong(server, body, kind, status, words):
 
 
 @pytest.mark.parametrize("rows", [1, 50])
-@pytest.mark.parametrize(
-    "value", [10**400, True, 1e999, [], ""], ids=lambda v: repr(v)[:9]
-)
+@pytest.mark.parametrize("value", [10**400, True, 1e999, [], ""], ids=lambda v: repr(v)[:9])
 def test_no_value_is_a_failure_of_the_server(server, value, rows):
     for column in ("customer_id", *ROW):
         answer = post(server[0], {"instances": [ROW | {column: value}] + [ROW] * rows})

@@ -1,7 +1,8 @@
 """A scheduler's container: only MLflow's address and login, and an empty disk every time."""
 
-import json
 import shutil
+import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,13 @@ from sklearn.metrics import roc_auc_score
 
 import stackyard
 from stackyard.problem.errors import StackyardError
-from stackyard.workflows import promoting
+from stackyard.settings import Settings
+from stackyard.workflows import promoting, running
 from stackyard.workflows.collecting import collect
+from stackyard.workflows.warm_pool import pool_for_fit
+
+QUICK = {"learners": ["linear"], "trials": 1, "folds": 3, "workers": 1, "method": "best"}
+SETTINGS = Settings(data=Path("table.csv"), name="monthly", target=["churned"], **QUICK)
 
 
 def month(number, rows=400):
@@ -32,23 +38,21 @@ def test_three_monthly_retrains_need_no_force(stack, program, monkeypatch):
     sign_in(monkeypatch, stack.client_environment())
     promotions = []
     for number in range(3):
-        pd.concat(map(month, range(number + 1))).to_csv("table.csv", index=False)
-        program(
-            *("run", "table.csv", "--target", "churned", "--name", "monthly", "--method", "best"),
-            *("--learners", "linear", "--trials", 1, "--folds", 3, "--workers", 1),
-        )
+        pd.concat(map(month, range(number + 1))).to_csv(SETTINGS.data, index=False)
+        with pool_for_fit(1) as pool:
+            running.run(SETTINGS, pool, time.monotonic())
         shutil.rmtree(".stackyard")
-        (program.folder / "table.csv").unlink()
-        promotions.append(json.loads(program("promote", "--name", "monthly", "--json").stdout))
+        SETTINGS.data.unlink()
+        promotions.append(promoting.promote(Settings(name="monthly")))
 
-    assert [(each["version"], each["outcome"], each["waived"]) for each in promotions] == [
-        (version, "promoted", []) for version in (1, 2, 3)
+    assert [(each.version, each.outcome, each.waived) for each in promotions] == [
+        (version, "promoted", ()) for version in (1, 2, 3)
     ]
     for number in (1, 2):
-        figures, rows = promotions[number]["figures"], month(number)
+        figures, rows = promotions[number].figures, month(number)
         chance = stackyard.load(f"monthly/{number}").predict(rows)["proba_1"]
-        assert figures["rows"] == len(rows)
-        assert figures["champion"] == pytest.approx(roc_auc_score(rows["churned"], chance))
+        assert figures.rows == len(rows)
+        assert figures.champion == pytest.approx(roc_auc_score(rows["churned"], chance))
     assert promoting.rollback("monthly").version == 2
     history = promoting.versions("monthly").history
     assert [(move.by, move.version) for move in history] == [("member", n) for n in (1, 2, 3, 2)]
