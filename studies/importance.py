@@ -9,7 +9,7 @@ from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 from optuna.trial import create_trial
 
 from ..learners.space import Choice, Float, Params
-from .spaces import Dimension, distributions
+from .spaces import distributions
 
 FEWEST_TRIALS = 10
 _FEWEST_AMONG_THE_BEST = 4
@@ -40,7 +40,7 @@ def parameter_importance(points: Sequence[Params], losses: Sequence[float]) -> d
         return get_param_importances(study, evaluator=evaluator)
 
 
-def _dimension(values: Sequence[Any]) -> Dimension:
+def _dimension(values: Sequence[Any]) -> Choice | Float:
     if not all(type(value) in (int, float) for value in values):
         return Choice(tuple(dict.fromkeys(values)))
     low, high = min(values), max(values)

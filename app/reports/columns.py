@@ -44,7 +44,7 @@ def columns_section(survey: Survey) -> Section:
         Panel(title, caption, Grid(headers, rows), span=6)
         for title, caption, headers, rows in (
             ("Numbers", "Histograms leave out the outer 1%.", (*common, *statistics), numbers),
-            ("Other columns", "", (*common, "Values"), others),
+            ("Categories, dates and text", "", (*common, "Values"), others),
         )
         if rows
     ]

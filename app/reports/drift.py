@@ -78,7 +78,8 @@ def _shift(train: Variable, rows: NDArray[np.intp], table: Table) -> Shift:
     if train.kind is not Kind.CATEGORY:
         # Missing sorts first, so that a change in how much is missing counts too.
         pair = [np.nan_to_num(values, nan=-np.inf) for values in (before, after)]
-        result = stats.ks_2samp(*pair, method="asymp")
+        with np.errstate(divide="ignore", invalid="ignore"):  # One row gives no p-value.
+            result = stats.ks_2samp(*pair, method="asymp")
         described = _middle(train, before), _middle(train, after)
         return Shift(train.name, result.statistic, result.pvalue, *described, (before, after))
     empty = read_variable(table, category_column(table.cells(train.name)), Role.FEATURE).missing

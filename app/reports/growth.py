@@ -21,7 +21,7 @@ from ..problem.problem import Outline
 from .charts import BLUE, GREY, chart
 from .formats import signed
 from .page import Key, Panel
-from .sampling import rows_used, sample_rows
+from .sampling import sample_rows
 from .search import History
 
 # The most telling first, since those at the end are dropped when time runs out.
@@ -32,26 +32,28 @@ _FEWEST_TRIALS_TO_TELL = 20
 
 @dataclass(frozen=True)
 class Point:
+    """`later_gain` is what the rest of the time added to the ensemble's score."""
+
     seconds: float
     single: float
     ensemble: float
+    later_gain: float
+    later_interval: Interval
 
 
 @dataclass(frozen=True)
 class Growth:
-    """`late_gain` is what the second half of the time added, with its 95% interval."""
-
     method: str
     trials: int
     points: tuple[Point, ...]
-    late_gain: tuple[float, Interval] | None
+    half_time: Point | None
     rows: str
 
     @property
     def verdict(self) -> str:
-        if self.late_gain is None:
+        if self.half_time is None:
             return "Too few trials had finished by half time to tell."
-        gain, (low, high) = self.late_gain
+        gain, (low, high) = self.half_time.later_gain, self.half_time.later_interval
         change = f"{signed(gain)} (95% interval {signed(low)} to {signed(high)})"
         if low > 0:
             return f"Probably. The second half of the time still gained {change}."
@@ -73,8 +75,7 @@ def measure_growth(history: History, outline: Outline, method: str, seconds: flo
     ]
     ends = [end for end, _ in timeline]
     counts = [int(np.searchsorted(ends, share * ends[-1], "right")) for share in _SHARES_OF_TIME]
-    points: list[Point] = []
-    predictions = {}
+    points: dict[int, Point] = {}
     with one_blas_thread():
         for count in filter(None, dict.fromkeys(counts)):
             if len(points) >= 2 and time.monotonic() > deadline:
@@ -85,14 +86,14 @@ def measure_growth(history: History, outline: Outline, method: str, seconds: flo
             scores = [metric.score(truth, each.scores, each.decisions) for each in pair]
             # As when registering, `auto` gives way to a single model that beats it.
             kept = int(method != "auto" or metric.loss(scores[1]) <= metric.loss(scores[0]))
-            points.append(Point(ends[count - 1], scores[0], scores[kept]))
-            predictions[count] = pair[kept]
-    late_gain = None
-    if counts[1]:
-        late_gain = paired_gain(metric, truth, predictions[counts[0]], predictions[counts[1]], 0)
-    points.sort(key=lambda point: point.seconds)
-    used = rows_used(len(rows), len(outline.folds.scored))
-    return Growth(method, len(timeline), tuple(points), late_gain, used)
+            if not points:
+                final = pair[kept]
+            later = paired_gain(metric, truth, final, pair[kept], 0)
+            points[count] = Point(ends[count - 1], scores[0], scores[kept], *later)
+    sampled = len(rows) < len(outline.folds.scored)
+    used = f"{'a random ' * sampled}{len(truth):,} rows"
+    in_order = tuple(point for _, point in sorted(points.items()))
+    return Growth(method, len(timeline), in_order, points.get(counts[1]), used)
 
 
 def _affordable_rows(outline: Outline, n_candidates: int, recipe: Recipe, seconds: float) -> Rows:
@@ -126,16 +127,20 @@ def _on_rows(candidate: Candidate, rows: Rows) -> Candidate:
 def growth_panel(history: History, growth: Growth) -> Panel:
     unit, size = history.time_unit
     times = [point.seconds / size for point in growth.points]
+    sign = 1 if history.revision.greater_is_better else -1
+    ends = growth.points[-1].ensemble - sign * np.array([p.later_interval for p in growth.points])
 
     def draw(axes: Axes) -> None:
         axes.plot(times, [point.single for point in growth.points], "o-", color=GREY, ms=7)
         axes.plot(times, [point.ensemble for point in growth.points], "o-", color=BLUE, ms=4)
+        axes.vlines(times, *ends.T, color=BLUE, lw=1, alpha=0.5)
         axes.set_xlim(left=0)
 
     return Panel(
         "Had tuning stopped earlier",
         f"The method {growth.method} with its default options, and the best single model, from the "
-        f"trials finished by then. Cross-fitted, on {growth.rows} with out-of-fold predictions.",
+        f"trials finished by then. Cross-fitted, on {growth.rows}. Bars are 95% intervals of "
+        "the difference from the last point.",
         chart=chart(draw, f"Tuning time ({unit})", history.score_label, 3),
         legend=[Key("ensemble", BLUE), Key("best single model", GREY)],
     )

@@ -161,7 +161,9 @@ def importance_section(importance: Importance, metric: str) -> Section:
         )
         for at, bar in zip(order, lengths, strict=True)
     ]
-    headers = ("Column", f"Loss in {metric}", ">Range over shuffles")[: 3 if len(losses) > 1 else 2]
+    headers = ("Column", f"Worsens {metric} by", ">Range over shuffles")[
+        : 3 if len(losses) > 1 else 2
+    ]
     caption = (
         f"The mean of {counted(len(losses), 'shuffle')}, on {importance.n_rows:,} "
         f"{importance.how}. Columns that carry the same information hide each other's importance."

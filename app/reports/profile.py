@@ -116,8 +116,8 @@ class Profile:
             by_order = explained_share(survey.sample.astype(np.float64), target_matrix(labels))
             if by_order > _NOTABLE_ORDER:
                 yield (
-                    f"A row's place in the file explains {by_order:.0%} of the target. If rows are "
-                    "in time order or in groups, run with --time-column or --group."
+                    f"A row's place in the file explains {by_order:.0%} of the target. Sorting is "
+                    "harmless, but rows in time order or in groups need --time-column or --group."
                 )
         if survey.labels:
             yield from diagnostics.doubtful_classes(survey.labels)

@@ -26,6 +26,8 @@ _MOST_PAIRS = 14
 _FEWEST_SHARED_ROWS = 10
 _FEW_VALUES = 12
 _SKEWED = 1.0
+_SAYS_THE_SAME, _ONE_LINE = 0.85, 0.98
+_RATIO_OF_A_LOG_SCALE = 30
 _COLOUR_MAP = LinearSegmentedColormap.from_list("correlation", ["#c2560c", "white", BLUE])
 
 
@@ -84,7 +86,7 @@ def relations_section(
         Panel("Strongest pairs", caption, Grid(("Column", "With", "Correlation"), rows)),
     ]
     dots = dots_by_target(survey.sample_labels, len(values))
-    for (a, b), why in _telling_pairs(survey, columns, pairs).items():
+    for (a, b), why in _telling_pairs(survey, columns, correlations, pairs).items():
         panels.append(_scatter([columns[a], columns[b]], values[dots.rows][:, [a, b]], dots, why))
     return Section("Correlations", used, panels)
 
@@ -126,19 +128,22 @@ def _heat_map(names: Sequence[str], correlations: Floats, pairs: list[tuple[int,
 
 
 def _telling_pairs(
-    survey: Survey, columns: Sequence[Variable], pairs: list[tuple[int, int]]
+    survey: Survey, columns: Sequence[Variable], correlations: Floats, pairs: list[tuple[int, int]]
 ) -> dict[tuple[int, int], str]:
     """Up to three pairs of the columns that say most about the target, and three correlated."""
     varied = [at for at, each in enumerate(columns) if each.distinct > 2]
-    chosen = {}
+    alike = np.abs(np.nan_to_num(correlations, nan=1))
+    telling: list[int] = []
     if survey.strengths:
-        best = sorted(varied, key=lambda at: -survey.strengths[columns[at].name])[:3]
-        chosen = dict.fromkeys(combinations(sorted(best), 2), "Among the most telling columns.")
-    most, seen, allowed = len(chosen) + 3, set[int](), set(varied)
-    for pair in pairs:
-        if len(chosen) < most and pair not in chosen and allowed >= {*pair} and not seen & {*pair}:
-            chosen[pair] = "Among the most correlated pairs."
-            seen.update(pair)
+        for at in sorted(varied, key=lambda at: -survey.strengths[columns[at].name]):
+            if len(telling) < 3 and (alike[at, telling] < _SAYS_THE_SAME).all():
+                telling.append(at)
+    chosen = dict.fromkeys(combinations(sorted(telling), 2), "Among the most telling columns.")
+    most, unused = len(chosen) + 3, set(varied)
+    for pair in sorted(pairs, key=lambda pair: alike[pair] > _ONE_LINE):
+        if len(chosen) < most and pair not in chosen and unused >= {*pair}:
+            chosen[pair] = f"Correlation {correlations[pair]:+.2f}."
+            unused -= {*pair}
     # Three to a row, and none left alone on the last.
     return dict(list(chosen.items())[: 3 if len(chosen) == 4 else None])
 
@@ -146,7 +151,9 @@ def _telling_pairs(
 def _scatter(pair: Sequence[Variable], values: Floats, dots: Dots, why: str) -> Panel:
     values, random = values.copy(), np.random.default_rng(0)
     few = np.array([each.distinct <= _FEW_VALUES for each in pair])
-    logged = is_skewed(values) & ~few & (np.nan_to_num(values).max(axis=0) > 20)
+    frame = pd.DataFrame(values)
+    wide = (frame.max() > _RATIO_OF_A_LOG_SCALE * (frame.min() + 1)).to_numpy()
+    logged = is_skewed(values) & ~few & wide
     for at in np.flatnonzero(few).tolist():
         gap = np.nanmin(np.diff(np.unique(pair[at].values)))
         values[:, at] += gap * random.uniform(-0.25, 0.25, len(values))

@@ -101,6 +101,8 @@ def _subject(revision: Revision, schema: Schema) -> str:
         task += f", positive class {clipped(schema.classes[1])}"
     elif schema.task is Task.MULTICLASS:
         task = counted(len(schema.classes), "class")
+    elif schema.task is Task.MULTILABEL:
+        targets = counted(len(schema.targets), "label")
     return (
         f"Predicts {targets} ({task}) from {counted(int(facts['columns']), 'column')} of "
         f"{revision.source.name}. {counted(int(facts['rows']), 'row')}, {facts['splits']} "

@@ -21,6 +21,7 @@ from .page import Bar, Cell, Grid, Key, Panel, Section, Tagged, bars
 _LEADERS = 10
 _LONGEST_PAUSE = 60.0
 _MOST_VECTOR_POINTS = 300
+_ALWAYS_DRAWN = 10
 _MOST_PARAMETERS = 6
 
 
@@ -105,10 +106,13 @@ def leaderboard(history: History, members: Collection[str]) -> Section:
             )
     headers = (">#", "Run", f">{history.revision.metric}", ">Over folds", ">Fit", "Parameters")
     caption = (
-        f"The best {min(_LEADERS, len(history.ranked))} of {counted(len(history.ranked), 'run')}, "
-        "and each learner's best. Scores are out of fold, with the mean and standard deviation "
-        "over folds. The top score is a little too good, because it was picked from many."
+        "Scores are out of fold, with the mean and standard deviation over folds. The top score "
+        "is a little too good, because it was picked for being the best."
     )
+    if len(rows) < len(history.ranked):
+        caption += (
+            f" Shown: the best {_LEADERS} of {len(history.ranked):,}, and each learner's best."
+        )
     return Section(
         "Leaderboard", "", [Panel("Single models", caption, Grid(headers, rows), span=6)]
     )
@@ -125,7 +129,7 @@ def trials_over_time(history: History) -> Panel:
     best = sign * np.maximum.accumulate(sign * scores)
     # A few terrible trials would squeeze all the others into a line.
     behind = sign * (best[-1] - scores)
-    shown = behind <= max(3 * np.quantile(behind, 0.75), np.median(np.abs(best - best[-1])))
+    shown = behind <= max(3 * np.quantile(behind, 0.75), np.sort(behind)[:_ALWAYS_DRAWN][-1])
 
     def draw(axes: Axes) -> None:
         shades = [colours[name] for name in learners[shown]]

@@ -97,9 +97,7 @@ def structure_sections(
             f"k-means on the first {found.scores.shape[1]} components of {len(clusters.rows):,} "
             f"rows. The curve bends most at {clusters.elbow} clusters"
         )
-        lead += (
-            "." if clusters.is_clear else ", but gently: these are regions, not distinct groups."
-        )
+        lead += "." if clusters.is_clear else ", but gently: other numbers would do about as well."
         panels = [_elbow(clusters), _by_cluster(names, found, clusters, labels)]
         sections.append(Section("Clusters", lead, panels))
     return sections

@@ -31,14 +31,13 @@ def register(ledger: Ledger, stage: Stage, ensemble: Ensemble, summary: Summary)
     experiment = stage.revision.experiment
     registry = Registry(experiment.tracker, experiment.model_name)
     registry.check_usable()
-    description = _describe(stage, ensemble, summary)
     with tempfile.TemporaryDirectory(dir=experiment.tracker.scratch) as name:
         folder = Path(name)
         _write_files(folder, stage, ensemble, summary)
-        tags = stage.revision.tags | {NOTE: description}
-        run = experiment.start_run("ensemble", "ensemble", tags)
+        run = experiment.start_run("ensemble", "ensemble", stage.revision.tags)
+        description = _describe(run, stage, ensemble, summary)
         try:
-            _log(run, stage, summary)
+            _log(run, stage, summary, description)
             run.upload(*folder.iterdir())
         except Exception:
             run.end("FAILED")
@@ -108,7 +107,7 @@ def _log_quick_report(
     log_report(run, report_page(findings).html())
 
 
-def _log(run: Run, stage: Stage, summary: Summary) -> None:
+def _log(run: Run, stage: Stage, summary: Summary, description: str) -> None:
     run.log(
         params={
             "method": summary.method,
@@ -123,6 +122,7 @@ def _log(run: Run, stage: Stage, summary: Summary) -> None:
             "best_single": summary.best_single,
             "latency_ms": summary.latency_ms,
         },
+        tags={NOTE: description},
     )
     log_dataset(run, stage.revision.source, stage.outline)
 
@@ -138,33 +138,33 @@ def _version_tags(stage: Stage, summary: Summary) -> dict[str, str]:
     }
 
 
-def _describe(stage: Stage, ensemble: Ensemble, summary: Summary) -> str:
-    """Markdown, as the MLflow UI shows it."""
+def _describe(run: Run, stage: Stage, ensemble: Ensemble, summary: Summary) -> str:
+    """Markdown, with lists because the MLflow UI draws tables without any spacing."""
     (low, high), metric = summary.interval, _literal(summary.metric)
+    page = stage.revision.experiment.page
     head = [
         f"**{metric} {number(summary.score)}** ({summary.scored_on}; 95% interval {number(low)} "
         f"to {number(high)}), a gain of {signed(summary.gain)} over the best single model's "
-        f"{number(summary.best_single)}. Method: {summary.method}. "
-        f"Revision: {_literal(summary.revision)}. The run's artifacts hold the report, {REPORT}.",
-        "",
-        f"| Member | Weight | Own {metric} |",
-        "| --- | --- | --- |",
+        f"{number(summary.best_single)}. Revision {_literal(summary.revision)}. "
+        f"[Open the report]({page(f'{run.id}/artifacts/{REPORT}')}).",
+        f"\n**Members**, combined by {summary.method}:\n",
+    ]
+    members = [
+        f"- [{_literal(member.name)}]({page(member.run_id)}): "
+        + ("" if member.weight is None else f"weight {member.weight:.3f}, ")
+        + f"own score {number(member.score)}"
+        for member in summary.members
     ]
     methods = [
-        f"| {tried.method}{' (chosen)' * tried.chosen} | {number(tried.score)} |"
+        f"- {tried.method}: {number(tried.score)}{' (chosen)' * tried.chosen}"
         for tried in ensemble.comparison
     ]
     if methods:
-        methods[:0] = ["", f"| Method | {metric} on inner folds |", "| --- | --- |"]
-    members = [
-        f"| [{_literal(member.name)}]({stage.revision.experiment.page(member.run_id)}) "
-        f"| {'' if member.weight is None else f'{member.weight:.3f}'} | {number(member.score)} |"
-        for member in summary.members
-    ]
+        methods.insert(0, f"\n**Methods compared**, by {metric} on inner folds:\n")
     rest: list[str] = []
     while len(text := "\n".join([*head, *members, *rest, *methods])) > _LONGEST_DESCRIPTION:
         members.pop()
-        rest = [f"| and {len(summary.members) - len(members)} more, in {RECORD} | | |"]
+        rest = [f"- and {len(summary.members) - len(members)} more, in {RECORD}"]
     return text
 
 
