@@ -22,7 +22,7 @@ def adopt_runs(ledger: Ledger, revision: Revision) -> list[Claim]:
     # Read after the runs, so it has the claim of every run that this database's workers began.
     history = ledger.history(revision.id)
     ours = {claim.id for claim in history}
-    taken = {claim.key for claim in history if claim.state in (*_TRAINED, State.RUNNING)}
+    taken = {claim.key for claim in history if claim.state in _TRAINED}
     found: dict[str, Claim] = {}
     for run in runs:
         trial = TrialRun(run, revision)

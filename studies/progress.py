@@ -49,7 +49,10 @@ class Progress:
 
 
 def read_progress(ledger: Ledger, revision: Revision, budget: Budget | None) -> Progress:
-    history = ledger.history(revision.id)
+    history, alive = ledger.history(revision.id), live_workers(ledger.database)
+    # A trial whose worker is gone only waits to be reaped and started again.
+    present = {each.id for each in alive}
+    history = [c for c in history if c.state is not State.RUNNING or c.worker in present]
     sign = -1 if revision.greater_is_better else 1
     learners = []
     for name in dict.fromkeys(claim.config.learner for claim in history):
@@ -64,7 +67,7 @@ def read_progress(ledger: Ledger, revision: Revision, budget: Budget | None) -> 
     seconds_left = trials_left = None
     workers: tuple[Presence, ...] = ()
     if budget is not None:
-        workers = tuple(each for each in live_workers(ledger.database) if each.budget == budget.id)
+        workers = tuple(each for each in alive if each.budget == budget.id)
         seconds_left = budget.seconds
         if budget.deadline is not None:
             seconds_left = max(0.0, budget.deadline - ledger.database.now())

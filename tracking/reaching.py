@@ -84,7 +84,7 @@ def _check_database(uri: str) -> None:
 
 
 def _check_server(workspace: Workspace) -> None:
-    """Asks for the default experiment, since /health answers under any login and host name."""
+    """Makes an empty search, since /health answers under any login and host name."""
     from mlflow.exceptions import MlflowException
     from mlflow.utils.credentials import get_default_host_creds
     from mlflow.utils.rest_utils import http_request
@@ -94,9 +94,9 @@ def _check_server(workspace: Workspace) -> None:
     try:
         answer = http_request(
             get_default_host_creds(workspace.tracking_uri),
-            "/api/2.0/mlflow/experiments/get",
+            "/api/2.0/mlflow/experiments/search",
             "GET",
-            params={"experiment_id": "0"},
+            params={"max_results": "1", "filter": "name = '/'"},
             max_retries=0,
             raise_on_status=False,
             timeout=timeout,
@@ -112,5 +112,8 @@ def _check_server(workspace: Workspace) -> None:
         raise ServerUnreachableError(f"MLflow at {address} is failing, with status {status}.")
     if status == HTTPStatus.UNAUTHORIZED or "Host header" in answer.text:
         raise StackyardError(explain_status(status, answer.text, workspace))
-    if status != HTTPStatus.FORBIDDEN and "json" not in answer.headers.get("Content-Type", ""):
-        raise StackyardError(f"{address} is not an MLflow server. Check MLFLOW_TRACKING_URI.")
+    if not answer.ok or "json" not in answer.headers.get("Content-Type", ""):
+        raise StackyardError(
+            f"{address} does not answer as an MLflow server does (status {status}). "
+            "Check MLFLOW_TRACKING_URI."
+        )

@@ -8,11 +8,10 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
-from .failures import DamagedArtifactError, http_status
+from .failures import DamagedArtifactError
 
 if TYPE_CHECKING:
     from mlflow.entities import Run as MlflowRun
@@ -121,13 +120,8 @@ class Run:
         expected = self.tags[_CHECKSUM + name]
         if (cached := self.tracker.scratch / expected).exists():
             return cached / name
-        try:
-            path = self._download(name)
-        except Exception as error:
-            if http_status(error) == HTTPStatus.NOT_FOUND or not self._lists(name):
-                raise damaged from error
-            raise
-        if checksum(path) != expected:
+        path = self._download(name)
+        if path is None or checksum(path) != expected:
             raise damaged
         if path.is_relative_to(self.tracker.scratch):
             return path.parent.rename(cached) / name
@@ -145,14 +139,22 @@ class Run:
 
         return get_artifact_repository(self.artifact_uri, self.tracker.workspace.tracking_uri)
 
-    def _lists(self, name: str) -> bool:
-        return any(entry.path == name for entry in self._artifacts().list_artifacts(None))
-
-    def _download(self, name: str) -> Path:
-        # Given no destination, a local store hands out its own file instead of a copy.
-        local = self.artifact_uri.startswith("file:")
-        destination = None if local else tempfile.mkdtemp(dir=self.tracker.scratch)
-        return Path(self._artifacts().download_artifacts(name, destination))
+    def _download(self, name: str) -> Path | None:
+        # Listed first: a server answers 500 for a missing file, which the client retries for long.
+        artifacts = self._artifacts()
+        entry = next((each for each in artifacts.list_artifacts(None) if each.path == name), None)
+        if entry is None:
+            return None
+        if self.artifact_uri.startswith("file:"):
+            # Given no destination, a local store hands out its own file instead of a copy.
+            return Path(artifacts.download_artifacts(name, None))
+        folder = tempfile.mkdtemp(dir=self.tracker.scratch)
+        if entry.is_dir:
+            artifacts.download_artifacts(name, folder)
+        else:
+            # What every store implements. `download_artifacts` would list a second time.
+            artifacts._download_file(name, str(Path(folder, name)))
+        return Path(folder, name)
 
 
 def checksum(path: Path) -> str:
