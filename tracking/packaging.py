@@ -1,6 +1,8 @@
 """A model as a pyfunc folder that plain MLflow loads where Stackyard is not installed."""
 
 import hashlib
+import platform
+import warnings
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
@@ -37,7 +39,7 @@ def package_model(model: Model, folder: Path) -> None:
         str(folder),
         loader_module=f"{package}.model.pyfunc",
         mlflow_model=described,
-        pip_requirements=[f"{name}=={metadata.version(name)}" for name in model.libraries],
+        conda_env=_environment(model),
     )
     # Written in place: `save_model` would copy the members, and load them to try an example.
     model.save(folder / _DATA)
@@ -47,7 +49,8 @@ def package_model(model: Model, folder: Path) -> None:
         path.write_bytes(source)
     described.flavors[FLAVOR_NAME].update(data=_DATA, code="code")
     if inputs:
-        _save_example(described, model.schema.example(), str(folder))
+        with warnings.catch_warnings(action="ignore"):  # About MLflow's own use of pandas.
+            _save_example(described, model.schema.example(), str(folder))
     described.save(str(folder / "MLmodel"))
 
 
@@ -59,6 +62,13 @@ def unpack_model(folder: Path) -> Model:
 def unpack_schema(folder: Path) -> Schema:
     """What the model reads and predicts, without loading its members."""
     return load_schema(folder / _DATA)
+
+
+def _environment(model: Model) -> dict[str, Any]:
+    """Given only requirements, MLflow would complain wherever pip is not installed, as under uv."""
+    pins = [f"{name}=={metadata.version(name)}" for name in model.libraries]
+    dependencies = [f"python={platform.python_version()}", "pip", {"pip": pins}]
+    return {"name": "mlflow-env", "channels": ["conda-forge"], "dependencies": dependencies}
 
 
 def _carried_code() -> dict[str, bytes]:
