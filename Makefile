@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Service and browser tests need the programs that .ci/install-services installs.
 TESTS ?= not service and not browser and not slow
 
-.PHONY: install demo test lint format constraints
+.PHONY: install demo test lint format constraints bench
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -28,6 +28,21 @@ lint: install
 format: install
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+
+# DATASETS is a folder with index.json. SHORT=1 takes about five minutes; the whole takes an hour.
+PEER := build/autogluon
+ARENA := $(if $(SHORT),--sets phoneme concrete --seconds 30 --peer-seconds 60 --presets best_quality_v150)
+
+$(PEER)/installed: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(PEER)
+	$(BIN)/uv pip install --quiet --python $(PEER) --compile-bytecode \
+		"autogluon.tabular[lightgbm,xgboost,catboost,fastai]==1.6.3"
+	touch $@
+
+bench: install $(PEER)/installed
+	$(if $(DATASETS),,$(error Give the data sets' folder: make bench DATASETS=path))
+	$(BIN)/python benchmarks/combiner_speed.py --peer-python $(PEER)/bin/python
+	$(BIN)/python benchmarks/arena.py --datasets "$(DATASETS)" --peer-python $(PEER)/bin/python $(ARENA)
 
 constraints: install
 	$(BIN)/uv pip freeze --python $(BIN)/python --exclude-editable \

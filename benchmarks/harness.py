@@ -14,7 +14,10 @@ from typing import Any
 import pandas as pd
 
 STACKYARD = (sys.executable, "-P", "-m", "stackyard")
-_SHARED_SERVICES = ("STACKYARD_STORAGE", "STACKYARD_WORKSPACE", "MLFLOW_TRACKING_URI")
+
+# A benchmark works in workspaces of its own, even where these point at a team's servers.
+for _name in ("STACKYARD_STORAGE", "STACKYARD_WORKSPACE", "MLFLOW_TRACKING_URI"):
+    os.environ.pop(_name, None)
 
 
 @dataclass(frozen=True)
@@ -65,11 +68,10 @@ def data_sets(folder: Path) -> dict[str, DataSet]:
 
 
 def timed(command: Sequence[object], folder: Path, code: int = 0) -> tuple[float, str]:
-    """The whole process's wall time, and what it printed. It works in a workspace of its own."""
-    environment = {key: value for key, value in os.environ.items() if key not in _SHARED_SERVICES}
+    """The whole process's wall time, and what it printed."""
     started = time.perf_counter()
     done = subprocess.run(
-        [str(word) for word in command], cwd=folder, env=environment, capture_output=True, text=True
+        [str(word) for word in command], cwd=folder, capture_output=True, text=True
     )
     if done.returncode != code:
         raise RuntimeError(f"{command} ended with {done.returncode}:\n{done.stderr[-2000:]}")

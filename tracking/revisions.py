@@ -81,6 +81,10 @@ class Revision:
         return DataSource.from_json(self.run.tags[_SOURCE])
 
     @property
+    def uploads_table(self) -> bool:
+        return self.run.tracker.workspace.uploads_tables and not self.source.uri
+
+    @property
     def tags(self) -> dict[str, str]:
         """What marks a run as belonging to this revision."""
         return {REVISION: self.id, _NUMBER: str(self.number)}
@@ -121,7 +125,7 @@ class Revision:
         tracker = self.run.tracker
         path = Path(tempfile.mkdtemp(dir=tracker.scratch)) / name
         save(path)
-        if tracker.workspace.uploads_tables and not self.source.uri:
+        if self.uploads_table:
             self.run.upload(path)
             path.unlink()
         else:

@@ -11,6 +11,7 @@ from ..problem.problem import Outline
 from ..tracking.evidence import Evidence
 from ..tracking.probes import Probe
 from ..tracking.registry import CHAMPION, Registry
+from ..tracking.revisions import Revision
 from .pairing import Contender, duel, share_folds
 from .stage import Stage
 
@@ -18,6 +19,11 @@ from .stage import Stage
 _SECONDS_FOR_THE_CHAMPION = 1.0
 _FEWEST_ROWS_SAMPLED = 2_000
 _log = logging.getLogger(__name__)
+
+
+def seconds_to_attest(revision: Revision) -> float:
+    """At most: fetching the champion takes about as long as predicting with it."""
+    return 0 if revision.uploads_table else 2 * _SECONDS_FOR_THE_CHAMPION
 
 
 def evidence_of(outline: Outline, ensemble: Ensemble) -> Evidence:
@@ -52,7 +58,7 @@ def _probe(model: Model) -> Probe:
 def _record_duel(challenger: Contender, stage: Stage, ensemble: Ensemble) -> None:
     """Only where `promote` could not fetch the table from MLflow and work this out itself."""
     experiment = stage.revision.experiment
-    if experiment.tracker.workspace.uploads_tables and not stage.revision.source.uri:
+    if stage.revision.uploads_table:
         return
     registry = Registry(experiment.tracker, experiment.model_name)
     if CHAMPION not in registry.aliases() or not (version := registry.find(CHAMPION)).is_ours:

@@ -11,6 +11,7 @@ from ..ensemble.candidates import KEPT_PER_FAMILY
 from ..ensemble.recipe import Recipe
 from ..problem.metrics import Metric
 from ..studies.outages import patiently
+from .attesting import seconds_to_attest
 from .tuning import Tuning
 
 _FIXED_SECONDS = 1.2
@@ -63,7 +64,9 @@ class Reserve:
         overhead = (
             len(history) * _SECONDS_TO_LIST_A_RUN + len(by_family) * _SECONDS_TO_COPY_A_MEMBER
         )
-        return blending, _FIXED_SECONDS + overhead + predicting + writing
+        return blending, _FIXED_SECONDS + seconds_to_attest(
+            tuning.revision
+        ) + overhead + predicting + writing
 
 
 @contextmanager
