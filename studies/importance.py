@@ -8,7 +8,7 @@ import optuna
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 from optuna.trial import create_trial
 
-from ..learners.space import Choice, Float, Params
+from ..learners.space import Choice, Dimension, Float, Params
 from .spaces import distributions
 
 FEWEST_TRIALS = 10
@@ -40,7 +40,7 @@ def parameter_importance(points: Sequence[Params], losses: Sequence[float]) -> d
         return get_param_importances(study, evaluator=evaluator)
 
 
-def _dimension(values: Sequence[Any]) -> Choice | Float:
+def _dimension(values: Sequence[Any]) -> Dimension:
     if not all(type(value) in (int, float) for value in values):
         return Choice(tuple(dict.fromkeys(values)))
     low, high = min(values), max(values)

@@ -38,6 +38,7 @@ def ui_server(
     command += ["--default-artifact-root", workspace.artifacts.as_uri()]
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        children: list[psutil.Process] = []
         try:
             give_up = time.monotonic() + _STARTUP_SECONDS
             while not _answers(port):
@@ -46,9 +47,15 @@ def ui_server(
                     last = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                     raise StackyardError(f"The MLflow server did not start: {redact(last)}")
                 time.sleep(0.2)
+            # Noted now, because they cannot be found once their parent has died.
+            children = _children(server)
             yield f"http://{_HOST}:{port}", server
         finally:
-            _end_tree(server)
+            for child in {*children, *_children(server)}:
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+            server.kill()
+            server.wait()
 
 
 def _free_port(wanted: int | None) -> int:
@@ -64,11 +71,9 @@ def _answers(port: int) -> bool:
     return False
 
 
-def _end_tree(server: subprocess.Popen[bytes]) -> None:
+def _children(server: subprocess.Popen[bytes]) -> list[psutil.Process]:
     """`mlflow server` runs the real server as its child."""
     with suppress(psutil.NoSuchProcess):
-        for child in psutil.Process(server.pid).children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                child.kill()
-    server.kill()
-    server.wait()
+        if server.poll() is None:
+            return list(psutil.Process(server.pid).children(recursive=True))
+    return []

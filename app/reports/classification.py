@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..problem.labels import REJECTED, Labels, Prediction, Task
 from ..problem.scoring import is_positive
 from .charts import BLUE, COLOURS, GREY, chart
-from .formats import brief, clipped, counted, percent
+from .formats import clipped, counted, percent
 from .page import Bar, Cell, Grid, Key, Panel, Shade
 
 Array = NDArray[Any]
@@ -53,7 +53,7 @@ def curve_of(positive: Array, scores: Array, weight: Array) -> Curve | None:
 
 
 def classification_panels(labels: Labels, prediction: Prediction) -> list[Panel]:
-    weight = np.ones(len(labels)) if labels.weight is None else labels.weight
+    weight = np.ones(len(labels)) if labels.weight is None else labels.weight / labels.weight.mean()
     panels = [*_curves(labels, prediction, weight), _calibration(labels, prediction, weight)]
     if labels.task is Task.MULTILABEL:
         chosen, true = prediction.decisions == 1, labels.y == 1
@@ -110,7 +110,10 @@ def _curves(labels: Labels, prediction: Prediction, weight: Array) -> list[Panel
         ),
         panel(
             *("Precision and recall", "Recall", "Precision"),
-            [_thinned(curve.recall, curve.precision) for curve in curves.values()],
+            [
+                _thinned(np.r_[0, c.recall], np.r_[c.precision[0], c.precision])
+                for c in curves.values()
+            ],
             np.full(2, base_rate),
             f"{mean}average precision {precision:.4f}.".capitalize() + dashed,
         ),
@@ -167,7 +170,7 @@ def _matrix(labels: Labels, counts: Array) -> Panel:
     rows: list[tuple[Cell, ...]] = [
         (
             f"{at + 1}. {name}" if numbered else name,
-            *(Shade(brief(n), 0.9 * n / (row.sum() or 1)) for n in row[: len(columns)]),
+            *(Shade(f"{n:,.0f}", 0.9 * n / (row.sum() or 1)) for n in row[: len(columns)]),
         )
         for at, (name, row) in enumerate(zip(names, counts, strict=True))
     ]
@@ -181,7 +184,7 @@ def _commonest_mistakes(labels: Labels, counts: Array) -> Panel:
     true, decided = np.nonzero(wrong)
     order = np.argsort(-wrong[true, decided], kind="stable")[:_MOST_LISTED]
     rows = [
-        (names[row], names[column], brief(wrong[row, column]))
+        (names[row], names[column], f"{wrong[row, column]:,.0f}")
         for row, column in zip(true[order], decided[order], strict=True)
     ]
     caption = (
@@ -201,7 +204,7 @@ def _by_class(labels: Labels, hits: Array, chosen: Array, true: Array, span: int
         caption += f" The {len(shown)} hardest of {counted(len(present), noun)}."
     rows = [
         (
-            *(clipped(labels.classes[at], 32), brief(true[at])),
+            *(clipped(labels.classes[at], 32), f"{true[at]:,.0f}"),
             *(percent(precision[at]), percent(recall[at]), Bar(f"{f1[at]:.2f}", f1[at])),
         )
         for at in shown

@@ -63,7 +63,7 @@ def fold_models(model: Model, problem: Problem) -> Unseen:
     """The blend of each fold's own models, with that fold's validation rows."""
     parts = []
     for at, split in enumerate(problem.folds.splits):
-        if split.repeat == 0:
+        if split.repeat == 0 and len(split.valid):
             members = tuple(replace(each, models=(each.models[at],)) for each in model.members)
             parts.append((replace(model, members=members), split.valid))
     return Unseen(parts, "validation rows, each predicted by the fold models that left it out")

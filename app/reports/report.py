@@ -127,7 +127,7 @@ def _sections(findings: Findings) -> Iterator[Section]:
         panels = residual_panels if labels.task is Task.REGRESSION else classification_panels
         lead = f"{outcomes.kind}, on {rows_used(len(labels), outcomes.available)}."
         if labels.weight is not None and labels.task is not Task.REGRESSION:
-            lead += " Rows count by their weights."
+            lead += " Rows count by their weights, scaled to a mean of 1."
         yield Section("Predictions against the truth", lead, panels(labels, outcomes.prediction))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..learners.config import Config
-from ..learners.space import Params
+from ..learners.space import VIEW, Params
 from ..tracking.revisions import Revision
 from ..tracking.runs import Run
 from ..tracking.trials import IMPORTED, LEARNER, TrialRun
@@ -22,6 +22,7 @@ _LEADERS = 10
 _LONGEST_PAUSE = 60.0
 _MOST_VECTOR_POINTS = 300
 _ALWAYS_DRAWN = 10
+_MOST_TRIALS_COMPARED = 200
 _MOST_PARAMETERS = 6
 
 
@@ -88,12 +89,14 @@ def _seconds(run: Run) -> float:
 def leaderboard(history: History, members: Collection[str]) -> Section:
     """`members` are run ids."""
     leaders = {trials[0].run.id for trials in history.by_learner.values()}
+    varied_by_learner = {name: _varied(trials) for name, trials in history.by_learner.items()}
     rows = []
     for rank, trial in enumerate(history.ranked, 1):
         if rank <= _LEADERS or trial.run.id in leaders:
             result, folds = trial.result, np.ma.masked_invalid(trial.result.fold_scores)
             mean, deviation = (float(np.ma.filled(v, np.nan)) for v in (folds.mean(), folds.std()))
-            settings = ", ".join(f"{k}={_value(v)}" for k, v in point_of(trial).items())
+            point, varied = point_of(trial), varied_by_learner[trial.learner]
+            settings = ", ".join(f"{k}={_value(v)}" for k, v in point.items() if k in varied)
             rows.append(
                 (
                     str(rank),
@@ -101,10 +104,12 @@ def leaderboard(history: History, members: Collection[str]) -> Section:
                     number(result.score),
                     f"{number(mean)} ± {brief(deviation, 2)}",
                     "-" if trial.learner == IMPORTED else duration(result.fit_seconds),
-                    clipped(settings, 200),
+                    str(point.get(VIEW, "")),
+                    clipped(settings, 300),
                 )
             )
-    headers = (">#", "Run", f">{history.revision.metric}", ">Over folds", ">Fit", "Parameters")
+    scores = (f">{history.revision.metric}", ">Over folds")
+    headers = (">#", "Run", *scores, ">Fit", "View", "Parameters that were varied")
     caption = (
         "Scores are out of fold, with the mean and standard deviation over folds. The top score "
         "is a little too good, because it was picked for being the best."
@@ -116,6 +121,11 @@ def leaderboard(history: History, members: Collection[str]) -> Section:
     return Section(
         "Leaderboard", "", [Panel("Single models", caption, Grid(headers, rows), span=6)]
     )
+
+
+def _varied(trials: Sequence[TrialRun]) -> set[str]:
+    first, *others = map(point_of, trials[:_MOST_TRIALS_COMPARED])
+    return {name for point in others for name, _ in point.items() ^ first.items()} - {VIEW}
 
 
 def trials_over_time(history: History) -> Panel:

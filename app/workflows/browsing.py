@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ..problem.errors import StackyardError
 from ..tracking.experiments import experiment_names
 from ..tracking.ui_server import ui_server
 from ..tracking.ui_view import scored_runs_page
@@ -26,4 +27,5 @@ def browse(
         observer.stage("Starting the MLflow UI")
         with ui_server(workspace, port) as (address, server):
             show(f"{address}/{page}", True)
-            server.wait()
+            code = server.wait()
+        raise StackyardError(f"The MLflow server ended with code {code}. Repeat the command.")

@@ -29,7 +29,7 @@ from ..tracking.failures import http_status
 from ..tracking.registry import CHALLENGER, Registry, Version
 from ..tracking.revisions import Revision, find_revision
 from ..tracking.runs import KIND, REVISION
-from ..tracking.trials import IMPORTED, finished_trials
+from ..tracking.trials import IMPORTED, LEARNER, finished_trials
 from .inputs import load_plugins
 from .observer import SILENT, Observer
 from .page_files import check_page_path, write_page
@@ -40,6 +40,7 @@ from .services import Services, connect
 T = TypeVar("T")
 
 _SECONDS_FOR_EACH_SLOW_PART = 12.0
+_AGAINST_TRUTH = "predictions against the truth"
 _MOST_ROWS = 500_000
 _MOST_HELD_OUT_ROWS = 20_000
 _FEWEST_ROWS_TO_RETRAIN_ON = 2_000
@@ -162,7 +163,7 @@ def _examine(subject: _Subject, observer: Observer) -> Findings:
         findings = replace(findings, growth=growth)
     if answer is None:
         reason = "They need a registered model, which stackyard ensemble builds."
-        missing[reason] = ["the honest score", "members", "column importance", "errors"]
+        missing[reason] = ["the honest score", "members", "permutation importance", _AGAINST_TRUTH]
     else:
         errors = outcomes = None
         if len(answer.members) > 1:
@@ -171,12 +172,13 @@ def _examine(subject: _Subject, observer: Observer) -> Findings:
                 lambda: shared_errors(answer, subject.outline, revision.run.tracker),
             )
         if answer.on_holdout:
-            outcomes = attempt("errors on the held-out rows", lambda: _held_out(subject))
+            outcomes = attempt("predictions on the held-out rows", lambda: _held_out(subject))
         findings = replace(
             findings,
             answer=answer,
             errors=errors,
-            outcomes=outcomes or attempt("errors", lambda: _cross_fitted(subject, answer.version)),
+            outcomes=outcomes
+            or attempt(_AGAINST_TRUTH, lambda: _cross_fitted(subject, answer.version)),
             importance=attempt("permutation importance", lambda: _importance(subject, answer)),
             notes=_since(subject.registry, answer.version, history),
         )
@@ -190,6 +192,7 @@ def _history(revision: Revision) -> History:
         run
         for status in ("KILLED", "FAILED")
         for run in experiment.tracker.search(experiment.id, tags, status=status)
+        if run.tags[LEARNER] != IMPORTED
     ]
     return History(revision, list(finished_trials(revision)), stopped)
 

@@ -20,6 +20,7 @@ from stackyard.problem.building import build_problem
 from stackyard.problem.labels import Labels, Prediction, Task, decide
 from stackyard.problem.spec import ProblemSpec
 from stackyard.problem.table import as_table
+from stackyard.reports import growth
 from stackyard.reports import report as report_module
 from stackyard.reports.answer import Answer
 from stackyard.reports.classification import calibration_bins, classification_panels, curve_of
@@ -100,7 +101,7 @@ def test_the_command_writes_the_full_page_and_replaces_the_logged_one(trained, s
     assert set(columns[:5]) == {"v(g)", "visits", "plan", "member", "noise"}
 
 
-def test_the_curve_ends_at_the_registered_score_and_errors_match_the_files(trained):
+def test_the_curve_ends_at_the_registered_score_and_errors_match_the_files(trained, monkeypatch):
     built = ensemble(Settings(method="mean"))
     with connect() as services:
         revision = find_revision(services.experiment(None))
@@ -108,9 +109,13 @@ def test_the_curve_ends_at_the_registered_score_and_errors_match_the_files(train
         record = json.loads(logged(trained, built.run_id, "ensemble.json").read_text())
         answer = Answer.of(record, Registry(services.tracker, "churn").find())
         last = measure_growth(history, outline, "mean", seconds=0).points[-1]
+        monkeypatch.setattr(growth, "_FEWEST_ROWS", 250)
+        sampled = measure_growth(history, outline, "mean", seconds=0)
         errors = shared_errors(answer, outline, services.tracker)
 
     assert (last.ensemble, last.single) == pytest.approx((built.score, built.best_single))
+    assert sampled.rows == "a random 250 rows"
+    assert sampled.points[-1].ensemble == pytest.approx(built.score, abs=0.05)
     truth = pd.read_csv("churn.csv").churned == "yes"
     files = [pd.read_parquet(logged(trained, m.run_id, "oof.parquet")) for m in built.members]
     residuals = [file.iloc[:, -1] - truth for file in files]

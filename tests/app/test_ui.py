@@ -13,7 +13,10 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from stackyard.problem.errors import StackyardError
 from stackyard.settings import Settings
+from stackyard.workflows.browsing import browse
+from stackyard.workflows.observer import SILENT
 from stackyard.workflows.profiling import profile
 from stackyard.workflows.reporting import report
 
@@ -116,7 +119,8 @@ def test_ctrl_c_ends_the_server(trained):
 def test_a_port_in_use_is_named(trained):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert f"Port {port} cannot be used" in trained.error("ui", "--port", port)
+        with pytest.raises(StackyardError, match=f"Port {port} cannot be used"):
+            browse(None, port, SILENT, print)
 
 
 @pytest.mark.browser
