@@ -107,6 +107,7 @@ class Database:
 
         url = self._url.render_as_string(hide_password=False)
         storage = RDBStorage(url, _engine_options(self._url), skip_table_creation=not create)
+        storage.engine.dispose()  # Opening takes two connections, and a worker needs one.
         self._limit_sessions(storage.engine)
         return storage
 

@@ -85,6 +85,7 @@ class Run:
             synchronous=True,
         )
         self.tags.update(tags or {})
+        self.params.update({key: str(value) for key, value in (params or {}).items()})
         self.metrics.update(metrics or {})
 
     def end(self, status: Ending = "FINISHED") -> None:

@@ -159,13 +159,14 @@ def test_an_empty_disk_goes_on_from_what_mlflow_has(scene, customers, monkeypatc
     ]
 
     # The first disk has never heard of the second one's trials.
-    scene.configure()
     monkeypatch.setenv("STACKYARD_WORKSPACE", "disk-1")
-    assert scene.tune(workers=1, trials=4).progress.trials.finished == 3 + 4
-    scored = [run for run in trials("1") if run.info.status == "FINISHED"]
-    best = min(scored, key=lambda run: run.data.metrics["score"])
+    linear = {"linear": {"C": [1e-6, 1.0, 1e-5]}}
+    both = linear | {"scripted": {"act": ["first", "gate", "last"]}}
+    status = scene.tune(workers=1, learners=list(both), space=both)
+    assert status.progress.trials.complete == 6
+    assert [run.data.params["learner"] for run in trials("1")[4:]] == ["linear"] * 3
 
     customers(250).to_csv("churn.csv", index=False)
     monkeypatch.setenv("STACKYARD_WORKSPACE", "disk-3")
-    assert scene.tune(workers=1, trials=1).revision == "2"
-    assert [run.data.params for run in trials("2")] == [best.data.params]
+    assert scene.tune(workers=1, trials=1, learners=["linear"], space=linear).revision == "2"
+    assert [run.data.params["C"] for run in trials("2")] == ["1.0"]
