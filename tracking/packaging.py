@@ -34,7 +34,10 @@ def package_model(model: Model, folder: Path) -> None:
     inputs: list[Any] = [
         ColSpec(AnyType(), name, required=False) for name in model.schema.input_columns
     ]
-    described = MlflowModel(signature=ModelSignature(Columns(inputs)) if inputs else None)
+    outputs: list[Any] = [ColSpec(AnyType(), name) for name in model.schema.targets]
+    outputs += [ColSpec("double", name) for name in model.schema.probability_columns]
+    signature = ModelSignature(Columns(inputs) if inputs else None, Columns(outputs))
+    described = MlflowModel(signature=signature)
     save_model(
         str(folder),
         loader_module=f"{package}.model.pyfunc",

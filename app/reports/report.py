@@ -93,8 +93,7 @@ def report_page(findings: Findings) -> Page:
 
 
 def _subject(revision: Revision, schema: Schema) -> str:
-    # Read again, since a run that this process created does not hold its parameters.
-    facts = revision.run.tracker.run(revision.id).params
+    facts = revision.run.params
     targets = clipped(", ".join(schema.targets), 80)
     task = str(schema.task)
     if schema.task is Task.BINARY:

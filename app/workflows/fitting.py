@@ -23,6 +23,7 @@ from ..settings import Settings
 from ..studies.records import Records
 from ..studies.results import read_search
 from ..studies.searches import Search, find_learner
+from ..studies.warm_pool import pool_for_fit
 from ..study_results import StudyResults
 from ..tracking.datasets import DataSource
 from ..tracking.workspace import Workspace
@@ -36,7 +37,6 @@ from .running import fitted
 from .services import connect
 from .stage import Stage
 from .summaries import Summary
-from .warm_pool import pool_for_fit
 
 _UNNAMED = "unnamed"
 # A refit sees more rows than a fold, and the estimate comes from another process.

@@ -191,7 +191,7 @@ def test_repeated_fits_share_imports_but_no_state(tmp_path, monkeypatch, wait_un
 
     fit("first")
     kept = fit("second")
-    monkeypatch.setattr("stackyard.workflows.warm_pool._IDLE_SECONDS", 0)
+    monkeypatch.setattr("stackyard.studies.warm_pool._IDLE_SECONDS", 0)
     again = {fit("third")} | {kept}
 
     wait_until(lambda: not any(map(psutil.pid_exists, again)))

@@ -17,6 +17,7 @@ from stackyard.ensemble.gate import Policy, gate
 from stackyard.problem.errors import StackyardError
 from stackyard.problem.reading import read_table
 from stackyard.settings import Settings
+from stackyard.studies.warm_pool import pool_for_fit
 from stackyard.tracking.probes import Probe, trying_elsewhere
 from stackyard.tracking.registry import Registry
 from stackyard.workflows import promoting, running
@@ -24,7 +25,6 @@ from stackyard.workflows.examining import Examination
 from stackyard.workflows.observer import SILENT
 from stackyard.workflows.pairing import Contender
 from stackyard.workflows.services import connect
-from stackyard.workflows.warm_pool import pool_for_fit
 
 FULL, BLIND, GROWN, WIDER = 1, 2, 3, 4
 

@@ -12,9 +12,9 @@ from sklearn.metrics import roc_auc_score
 import stackyard
 from stackyard.problem.errors import StackyardError
 from stackyard.settings import Settings
+from stackyard.studies.warm_pool import pool_for_fit
 from stackyard.workflows import promoting, running
 from stackyard.workflows.collecting import collect
-from stackyard.workflows.warm_pool import pool_for_fit
 
 QUICK = {"learners": ["linear"], "trials": 1, "folds": 3, "workers": 1, "method": "best"}
 SETTINGS = Settings(data=Path("table.csv"), name="monthly", target=["churned"], **QUICK)

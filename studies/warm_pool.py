@@ -24,8 +24,8 @@ from typing import Any, NoReturn
 
 import psutil
 
-from ..studies import fork_server
-from ..studies.pool import Pool
+from . import fork_server
+from .pool import Pool
 
 _IDLE_SECONDS = 10
 _ALSO_PRELOADED = ("sklearn.ensemble", "sklearn.linear_model", "skops.io", "cloudpickle")
