@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import sqlite3
 import sys
 import time
@@ -119,3 +120,17 @@ def test_a_password_is_hidden_whatever_it_holds(password):
 def test_an_address_without_a_password_is_shown_whole():
     for text in ("http://127.0.0.1:5000 has no churn@champion", "sqlite:///C:/me@work/mlflow.db"):
         assert redact(text) == text
+
+
+def test_ctrl_c_ends_a_command_whose_library_swallows_it(scene):
+    (scene.folder / "stubborn.py").write_text(
+        "import contextlib, time\n"
+        "print('Importing for ever', flush=True)\n"
+        "while True:\n"
+        "    with contextlib.suppress(BaseException):\n"
+        "        time.sleep(60)\n"
+    )
+    command = scene.start("tune", "--plugin", "stubborn:learner")
+    command.wait_for("Importing for ever")
+    command.process.send_signal(signal.SIGINT)
+    assert "repeat the command to go on" in command.finish(130, seconds=30)

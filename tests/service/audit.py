@@ -87,5 +87,6 @@ def _check_oof(run, tracking_uri, truth):
         artifacts._download_file("oof.parquet", f"{folder}/oof.parquet")
         oof = pd.read_parquet(f"{folder}/oof.parquet")
     assert sorted(oof["row"]) == list(range(len(truth)))
-    score = log_loss(truth[oof["row"]], oof.iloc[:, -1].astype(float))
-    assert abs(score - run.data.metrics["score"]) < 1e-5
+    # Left in float32, whose precision is where both implementations clip a certain prediction.
+    score, logged = log_loss(truth[oof["row"]], oof.iloc[:, -1]), run.data.metrics["score"]
+    assert abs(score - logged) < 1e-5, f"{run.info.run_name} logged {logged}, its OOF gives {score}"
