@@ -43,7 +43,7 @@ def pull(main: Revision, others: Sequence[Revision]) -> list[Pulled]:
     """Every finished run, in the order they started."""
     pulled: dict[str, Pulled] = {}
     for revision in (main, *others):
-        same_inputs = revision is main or revision.schema() == main.schema()
+        same_inputs = revision.has_inputs_of(main)
         for trial in sorted(finished_trials(revision), key=lambda each: each.run.started):
             key = trial.run.name if revision is main else f"{revision.label}/{trial.run.name}"
             key = f"{key}-{trial.run.id[:_SHORTEST_ID]}" if key in pulled else key

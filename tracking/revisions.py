@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 import shutil
@@ -34,6 +35,7 @@ _NUMBER = "stackyard.revision_number"
 _LABEL = "stackyard.label"
 _FINGERPRINT = "stackyard.fingerprint"
 _ROWS = "stackyard.rows_fingerprint"
+_VALUES = "stackyard.values_fingerprint"
 _METRIC = "stackyard.metric"
 _SOURCE = "stackyard.source"
 
@@ -91,6 +93,11 @@ class Revision:
 
     def schema(self) -> Schema:
         return load_schema(self.run.fetch(_OUTLINE))
+
+    def has_inputs_of(self, other: Revision) -> bool:
+        """Whether its models can read the other's rows. A column may keep its name and change."""
+        same_values = self.run.tags[_VALUES] == other.run.tags[_VALUES]
+        return self is other or (same_values and self.schema() == other.schema())
 
     def outline(self, plugins: Mapping[str, object]) -> Outline:
         return load_outline(self.run.fetch(_OUTLINE), plugins)
@@ -235,6 +242,7 @@ def _create(experiment: Experiment, problem: Problem, source: DataSource) -> Rev
             _NUMBER: str(number),
             _FINGERPRINT: problem.fingerprint,
             _ROWS: problem.rows_fingerprint,
+            _VALUES: hashlib.sha256(problem.row_hashes.tobytes()).hexdigest(),
             _METRIC: json.dumps(
                 {"name": metric.name, "greater_is_better": metric.greater_is_better}
             ),

@@ -119,11 +119,8 @@ def finish(
 
 def _summarise(services: Services, stage: Stage, built: Ensemble) -> Summary:
     revision, scored = stage.revision, stage.scored(built)
-    unfinished = unfinished_trials(revision)
-    complete = sum(
-        each.trial.revision is revision and each.trial.learner != IMPORTED
-        for each in stage.finished
-    )
+    unfinished = [trial for each in stage.revisions for trial in unfinished_trials(each)]
+    complete = sum(each.trial.learner != IMPORTED for each in stage.finished)
     errors = defaultdict(list)
     for trial in unfinished:
         if trial.failed:

@@ -35,6 +35,7 @@ class Stage:
         observer: Observer,
         problem: Problem | None = None,
     ) -> None:
+        self.revisions = revisions
         self.revision, *others = revisions
         self.plugins: Mapping[str, object] = load_plugins(settings)
         self.outline = problem.outline if problem else self.revision.outline(self.plugins)

@@ -212,6 +212,25 @@ def test_like_retrains_only_the_members_and_revisions_blend(trained):
     pd.testing.assert_frame_equal(pd.read_csv("both.csv"), expected, atol=1e-6)
 
 
+def test_a_revision_whose_columns_kept_their_names_reads_its_own_test_rows(trained):
+    for name in ("churn.csv", "new.csv"):
+        rows = pd.read_csv(name)
+        rows.assign(**{"v(g)": -rows["v(g)"]}).to_csv(name, index=False)
+    first = next(run.name for run in best_runs() if run.learner == "linear")
+    ensemble(runs=first, method="mean", out=Path("first.csv"), register=False)
+    run(trials=1, learners="linear", method="mean", test=Path("new.csv"), out=Path("second.csv"))
+
+    both = ensemble(
+        revisions="1,2", runs=[f"1/{first}", "linear-1"], method="mean", out=Path("both.csv")
+    )
+
+    first, second, blended = (
+        pd.read_csv(f"{name}.csv")["proba_yes"] for name in ("first", "second", "both")
+    )
+    assert blended.tolist() == pytest.approx((first + second) / 2, abs=1e-6)
+    assert [member.name for member in both.members] == ["linear-1"]
+
+
 def test_holdout_rows_train_nothing_and_give_the_headline(program, customers):
     rows = customers(500)
     rows.to_csv("churn.csv", index=False)
