@@ -21,7 +21,8 @@ from .records import Records
 _POLL_SECONDS = 0.4
 # A trial that was told to end at the deadline still has to upload.
 _OVERTIME_SECONDS = 0.7
-_CLEAN_UP_SECONDS = 2.5
+_CLEAN_UP_SECONDS_AFTER_CTRL_C = 2.5
+_CLEAN_UP_SECONDS_AFTER_AN_ERROR = 15
 _MOST_IDLE_DEATHS_PER_WORKER = 10
 _SECONDS_BETWEEN_WARNINGS = 30
 
@@ -50,8 +51,11 @@ class Supervisor:
         with announcing_waits(lambda error: self._say_waiting(describe(error, workspace))):
             try:
                 self._watch(on_progress)
+            except Exception:
+                self._stop_within(_CLEAN_UP_SECONDS_AFTER_AN_ERROR)
+                raise
             except BaseException:
-                self._stop_in_haste()
+                self._stop_within(_CLEAN_UP_SECONDS_AFTER_CTRL_C)
                 raise
             if self._pool:
                 self._pool.stop()
@@ -139,7 +143,7 @@ class Supervisor:
         self._records.reconcile()
         self._unpublished = False
 
-    def _stop_in_haste(self) -> None:
+    def _stop_within(self, seconds: float) -> None:
         """Record the interruption if the servers allow. If not, the next command will."""
 
         def record() -> None:
@@ -150,7 +154,7 @@ class Supervisor:
             self._pool.stop()
         recording = threading.Thread(target=record, daemon=True)
         recording.start()
-        recording.join(_CLEAN_UP_SECONDS)
+        recording.join(seconds)
 
 
 def _describe(exit_code: int) -> str:

@@ -9,7 +9,7 @@ import time
 from types import FrameType
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_SECONDS_TO_UNWIND = 4
+_SECONDS_TO_UNWIND = 3
 _SHOW_CURSOR = "\x1b[?25h"
 
 
