@@ -7,6 +7,7 @@ from typing import Any
 from .errors import StackyardError, suggestion
 from .labels import Label, Task
 from .limits import MOST_SPLITS
+from .plugins import plugin_reference
 from .spelling import composed
 
 
@@ -52,6 +53,15 @@ class ProblemSpec:
         roles = (self.id, self.group, self.time_column, self.weight, self.fold_column)
         names = (*self.target, *roles, *self.text, *self.categorical, *self.drop)
         return tuple(dict.fromkeys(name for name in names if name is not None))
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The settings that are not at their defaults, with the user's own code by reference."""
+        return {
+            name: plugin_reference(value) if name in ("metric", "splitter", "transform") else value
+            for name, value in vars(self).items()
+            if value != getattr(ProblemSpec, name)
+        }
 
     def _check_folds(self) -> None:
         own_folds = self.fold_column is not None or self.splitter is not None

@@ -7,7 +7,7 @@ from typing import Self
 from ..learners.base import Learner, Start
 from ..learners.catalogue import get_learner
 from ..learners.config import Config
-from ..learners.space import Params, Space
+from ..learners.space import VIEW, Params, Space
 from ..problem.errors import StackyardError
 from ..problem.problem import Problem
 from .plan import Plan
@@ -64,7 +64,7 @@ class Search:
         inside = part_inside(self.space, config.point)
         if self.exact:
             return inside.keys() == self.space.keys() and self.config(inside).key == config.key
-        return "view" in inside or "view" not in self.space
+        return config.view is None or VIEW in inside
 
 
 def _grid(name: str, space: Space) -> list[Start]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .tracker import Tracker
-
 if TYPE_CHECKING:
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
+    from .tracker import Tracker
+
 
 def artifacts_at(tracker: Tracker, uri: str) -> ArtifactRepository:
+    # The client's own lookup is cached by run id, which a copied workspace shares.
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
     server = tracker.workspace.tracking_uri

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ..problem.errors import StackyardError, suggestion
 from ..problem.problem import Problem
@@ -40,6 +41,7 @@ _METRIC = "stackyard.metric"
 _SOURCE = "stackyard.source"
 
 _OUTLINE = "problem"
+_OPTIONS = "options.json"
 _FEATURES = "features.npz"
 _TEST_TABLE = "test.parquet"
 
@@ -59,8 +61,13 @@ class Revision:
 
     @property
     def label(self) -> str:
-        """The user's name for it, or else its number."""
-        return self.run.tags.get(_LABEL, str(self.number))
+        """The user's latest name for it, or else its number."""
+        return self.labels[-1]
+
+    @property
+    def labels(self) -> list[str]:
+        """Its number, and each label that it was ever given."""
+        return [str(self.number), *self.run.tags.get(_LABEL, "").split()]
 
     @property
     def fingerprint(self) -> str:
@@ -93,6 +100,10 @@ class Revision:
 
     def schema(self) -> Schema:
         return load_schema(self.run.fetch(_OUTLINE))
+
+    def options(self) -> dict[str, Any]:
+        """What the user said about the problem. Their own code is there only by name."""
+        return dict(json.loads((self.run.fetch(_OUTLINE) / _OPTIONS).read_bytes()))
 
     def has_inputs_of(self, other: Revision) -> bool:
         """Whether its models can read the other's rows. A column may keep its name and change."""
@@ -165,7 +176,7 @@ def find_revision(experiment: Experiment, label: str | None = None) -> Revision:
         current = experiment.tags.get(REVISION)
         return next((each for each in revisions if each.id == current), revisions[-1])
     for revision in revisions:
-        if label in (revision.label, str(revision.number)):
+        if label in revision.labels:
             return revision
     known = [revision.label for revision in revisions]
     raise StackyardError(
@@ -209,7 +220,7 @@ def ensure_revision(
     revisions = all_revisions(experiment)
     revision = next((each for each in revisions if each.fingerprint == problem.fingerprint), None)
     for other in revisions:
-        if other.label == label and other is not revision:
+        if label in other.labels and other is not revision:
             raise StackyardError(
                 f"--label '{label}' names revision {other.number}, whose data, folds or metric "
                 "differ from these. Choose another label."
@@ -219,8 +230,8 @@ def ensure_revision(
     elif source.uri:
         revision.run.log(tags={_SOURCE: source.to_json()})
     revision._keep_features(problem)
-    if label is not None:
-        revision.run.log(tags={_LABEL: label})
+    if label is not None and label not in revision.labels:
+        revision.run.log(tags={_LABEL: " ".join([*revision.labels[1:], label])})
     if revision.run.status != "FINISHED":
         revision.run.end()
     experiment.set_tag(REVISION, revision.id)
@@ -262,6 +273,9 @@ def _create(experiment: Experiment, problem: Problem, source: DataSource) -> Rev
     folder = Path(tempfile.mkdtemp(dir=tracker.scratch)) / _OUTLINE
     folder.mkdir()
     save_outline(problem.outline, folder)
+    (folder / _OPTIONS).write_text(
+        json.dumps(problem.spec.stated if problem.spec else {}, default=str)
+    )
     run.upload(folder)
     log_dataset(run, source, problem.outline)
     return Revision(experiment, run)

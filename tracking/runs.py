@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
+from .artifacts import artifacts_at
 from .failures import DamagedArtifactError
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ Ending = Literal["FINISHED", "FAILED", "KILLED"]
 class Run:
     tracker: Tracker
     id: str
+    experiment_id: str
     name: str
     status: str
     started: float
@@ -48,6 +50,7 @@ class Run:
         return cls(
             tracker,
             info.run_id,
+            info.experiment_id,
             info.run_name,
             info.status,
             info.start_time / 1000,
@@ -135,10 +138,7 @@ class Run:
         self._artifacts().delete_artifacts(name)
 
     def _artifacts(self) -> ArtifactRepository:
-        # The client's own lookup is cached by run id, which a copied workspace shares.
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-        return get_artifact_repository(self.artifact_uri, self.tracker.workspace.tracking_uri)
+        return artifacts_at(self.tracker, self.artifact_uri)
 
     def _download(self, name: str) -> Path | None:
         # Listed first: a server answers 500 for a missing file, which the client retries for long.

@@ -47,10 +47,10 @@ def leaderboard(
         show_json(board)
         return
     show_table(
-        [">#", "run", "revision", f">{board.metric}", ">over folds", ">fit (s)", "view"],
+        [">#", "run", f">{board.metric}", ">over folds", "revision", ">fit (s)", "view"],
         (
             [
-                *(rank, run.name, run.revision, number(run.score), spread(run.mean, run.std)),
+                *(rank, run.name, number(run.score), spread(run.mean, run.std), run.revision),
                 *(f"{run.fit_seconds:.1f}", run.params.get("view")),
             ]
             for rank, run in enumerate(board.runs, 1)

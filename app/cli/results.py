@@ -98,7 +98,7 @@ def _score_line(scored: Scored, metric: str) -> str:
 
 
 def _members_line(scored: Scored) -> str:
-    return f"{scored.method} of {counted(len(scored.members), 'member')}"
+    return f"{scored.recipe} of {counted(len(scored.members), 'member')}"
 
 
 def _signed(interval: tuple[float, float]) -> str:

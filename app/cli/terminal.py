@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _PIPE_WIDTH = 240
+_NARROWEST_TEXT = 16
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -43,13 +44,23 @@ def say_next(*words: str) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    """A header that starts with `>` marks a column of numbers."""
+    """A header that starts with `>` marks a column of numbers, which never wrap.
+
+    In a narrow window the last columns give way, so put the important ones first.
+    """
+    cells = [[plain("" if cell is None else cell) for cell in row] for row in rows]
     built = Table(box=None, pad_edge=False, header_style="bold")
-    for header in headers:
-        justify: Any = "right" if header.startswith(">") else "left"
-        built.add_column(plain(header.removeprefix(">")), justify=justify, overflow="fold")
-    for row in rows:
-        built.add_row(*(plain("" if cell is None else cell) for cell in row))
+    room = min(console().width, console(stderr=True).width)
+    for at, header in enumerate(headers):
+        numbers, title = header.startswith(">"), plain(header.removeprefix(">"))
+        width = max(text.cell_len for text in (title, *(row[at] for row in cells)))
+        least = width if numbers else min(width, _NARROWEST_TEXT)
+        if (room := room - least - 2) < -2 and at > 1:
+            break
+        justify: Any = "right" if numbers else "left"
+        built.add_column(title, justify=justify, overflow="fold", no_wrap=numbers, min_width=least)
+    for row in cells:
+        built.add_row(*row[: len(built.columns)])
     return built
 
 

@@ -94,9 +94,9 @@ def init(
     Example: stackyard init train.csv --target churned --time 10m
     """
     with observing() as observer:
-        from ..workflows.preparing import read_problem
+        from ..workflows.preparing import make_plan, read_problem
 
-        read_problem(settings, observer)
+        make_plan(settings, read_problem(settings, observer), observer)
     write_settings_file(file, settings)
     say(f"Wrote {file}.")
     say_next("run", *(() if file == DEFAULT_FILE else ("--config", str(file))))

@@ -1,6 +1,6 @@
 """From settings to what the lower layers take. Nothing here opens a workspace."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -29,15 +29,22 @@ def read(path: Path, settings: Settings) -> Table:
 
 
 def problem_spec(settings: Settings) -> ProblemSpec:
-    return ProblemSpec(**{each.name: getattr(settings, each.name) for each in fields(ProblemSpec)})
+    """An empty value stands for none, which is how an option overrides a key or `--like`."""
+    given: dict[str, Any] = {}
+    for name in (each.name for each in fields(ProblemSpec)):
+        value = getattr(settings, name)
+        if not (isinstance(value, str | tuple) and value in ("", ("",))):
+            given[name] = value
+    return ProblemSpec(**given)
 
 
-def with_commas_split(spec: ProblemSpec, table: Table) -> ProblemSpec:
+def fitted_to_header(spec: ProblemSpec, table: Table, optional: Collection[str]) -> ProblemSpec:
     """`--drop a,b` means two columns, unless the table has one called "a,b"."""
 
     def split(names: Sequence[str]) -> tuple[str, ...]:
         parts = ([name] if name in table.positions else name.split(",") for name in names)
-        return tuple(part for some in parts for part in some)
+        flat = (part for some in parts for part in some)
+        return tuple(name for name in flat if name in table.positions or name not in optional)
 
     changed: dict[str, Any] = {key: split(getattr(spec, key)) for key in _COLUMN_LISTS}
     return replace(spec, **changed)

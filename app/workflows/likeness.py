@@ -12,12 +12,11 @@ from ..problem.problem import Outline
 from ..settings import Settings
 from ..tracking.evidence import Evidence
 from ..tracking.packaging import MODEL_FOLDER
-from ..tracking.registry import Registry
-from ..tracking.revisions import find_revision
+from ..tracking.revisions import Revision, find_revision
 from ..tracking.runs import REVISION, Run
 from .attesting import evidence_of
 from .observer import SILENT
-from .predicting import split_model_reference
+from .predicting import find_version
 from .registering import recorded_members
 from .services import Services
 from .stage import Stage
@@ -42,13 +41,24 @@ class Likeness:
         )
 
 
+def names_a_version(like: str) -> bool:
+    return "@" in like or "/" in like
+
+
+def liked_revision(services: Services, name: str | None, like: str) -> Revision:
+    if not names_a_version(like):
+        return find_revision(services.experiment(name), like)
+    registry, version = find_version(services, like, name)
+    run = services.tracker.run(registry.run_of(version).tags[REVISION])
+    experiment = services.tracker.client.get_experiment(run.experiment_id)
+    return Revision(services.experiment(experiment.name), run)
+
+
 def find_likeness(services: Services, name: str, like: str, settings: Settings) -> Likeness:
-    if "@" in like or "/" in like:
-        model, wanted = split_model_reference(like)
-        registry = Registry(services.tracker, model or services.experiment(name).model_name)
-        version = registry.find(wanted)
+    if names_a_version(like):
+        registry, version = find_version(services, like, name)
         return _of_run(f"{version.name} version {version.number}", registry.run_of(version))
-    revision = find_revision(services.experiment(name), like)
+    revision = liked_revision(services, name, like)
     description = f"revision {revision.label}"
     if runs := list(revision.experiment.finished_runs("ensemble", {REVISION: revision.id})):
         return _of_run(description, runs[-1])

@@ -1,6 +1,6 @@
 """Reading and checking everything that tuning needs, before anything is stored."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from ..tracking.datasets import DataSource
 from ..tracking.experiments import check_name, name_from
 from ..tracking.revisions import check_label
 from ..tracking.workspace import Workspace
-from .inputs import load_plugins, problem_spec, read, read_options, with_commas_split
+from .inputs import fitted_to_header, load_plugins, problem_spec, read, read_options
 from .observer import Observer
 from .services import check_addresses
 
@@ -45,7 +45,9 @@ class Prepared:
     test: Table | None = None
 
 
-def prepare(settings: Settings, workspace: Workspace, observer: Observer) -> Prepared:
+def prepare(
+    settings: Settings, workspace: Workspace, observer: Observer, optional: Collection[str] = ()
+) -> Prepared:
     if settings.name is None and workspace.on_server:
         raise StackyardError("On a shared MLflow server, name the experiment with --name.")
     if settings.data_uri and settings.extra_train:
@@ -55,22 +57,22 @@ def prepare(settings: Settings, workspace: Workspace, observer: Observer) -> Pre
     source = DataSource(data.name, settings.data_uri, read_options(settings))
     test = read(settings.test, settings) if settings.test else None
     check_addresses(workspace)
-    problem = read_problem(settings, observer)
+    problem = read_problem(settings, observer, optional)
     if test is not None:
         problem.schema.features(test)
     return Prepared(settings.name or default_name(data), problem, source, test)
 
 
-def read_problem(settings: Settings, observer: Observer) -> Problem:
-    """Build the problem, and say what was inferred."""
+def read_problem(settings: Settings, observer: Observer, optional: Collection[str] = ()) -> Problem:
+    """Build the problem, and say what was inferred. The table may lack `optional` columns."""
     data, spec = _data_file(settings), problem_spec(settings)
     check_spec(spec)
     observer.stage(f"Reading {data}")
     # A name with a comma may be several, which only the header can tell.
-    required = [name for name in spec.named_columns if "," not in name]
+    required = [name for name in spec.named_columns if "," not in name and name not in optional]
     table = read_table(data, read_options(settings), required)
     extra = read(settings.extra_train, settings) if settings.extra_train else None
-    problem = build_problem(table, with_commas_split(spec, table), extra)
+    problem = build_problem(table, fitted_to_header(spec, table, optional), extra)
     for note in problem.notes:
         observer.note(note)
     for warning in problem.warnings:

@@ -12,6 +12,7 @@ from ..studies.progress import read_progress
 from ..tracking.revisions import chosen_revisions
 from ..tracking.workspace import Workspace
 from .ensembling import Built, finish
+from .inheriting import inherit
 from .inputs import Output, make_recipe
 from .likeness import Likeness, find_likeness
 from .observer import SILENT, Observer
@@ -31,10 +32,13 @@ def run(
     """`started` is when the user's clock began, on `time.monotonic`."""
     workspace = Workspace.locate()
     make_recipe(settings)
+    optional: set[str] = set()
+    if settings.like:
+        settings, optional = inherit(settings, observer)
     output = Output.of(settings)
     if output and settings.test is None:
         raise StackyardError("--out needs rows to predict. Give them with --test FILE.")
-    prepared = prepare(settings, workspace, observer)
+    prepared = prepare(settings, workspace, observer, optional)
     if output:
         output.check(prepared.problem.schema, prepared.problem.metric)
     with fitted(prepared, settings, workspace, pool, started, observer, output) as built:
@@ -83,6 +87,8 @@ def fitted(
         )
         if like:
             difference = like.difference(stage.outline, built.ensemble, recipe.seed)
+            if difference is None:
+                observer.note(f"No paired difference: {like.description} has other rows or folds.")
             built = replace(built, summary=replace(built.summary, like=difference))
         yield built
 

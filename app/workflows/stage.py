@@ -116,6 +116,7 @@ class Stage:
             fold_std=evaluation.fold_std,
             fitted_score=ensemble.fitted_score,
             method=ensemble.blend.method,
+            recipe=ensemble.blend.description,
             members=tuple(sorted(members, key=lambda member: -abs(member.weight or 0))),
             latency_ms=ensemble.latency_ms,
             rejected_share=ensemble.rejected_share,

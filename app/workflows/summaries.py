@@ -38,7 +38,8 @@ class Scored:
     """`gain` is over `best_single`, and positive where the ensemble is better.
 
     `scored_on` is "cross-fitted" or "holdout". `fitted_score` is on the rows that fitted the
-    weights, so it is too good: it is there only for contrast.
+    weights, so it is too good: it is there only for contrast. `recipe` is the method with any
+    calibration or threshold that follows it.
     """
 
     score: float
@@ -52,6 +53,7 @@ class Scored:
     fold_std: float
     fitted_score: float
     method: str
+    recipe: str
     members: tuple[MemberSummary, ...]
     latency_ms: float
     rejected_share: float

@@ -231,6 +231,25 @@ def test_a_revision_whose_columns_kept_their_names_reads_its_own_test_rows(train
     assert [member.name for member in both.members] == ["linear-1"]
 
 
+def test_a_refresh_is_set_up_as_the_model_it_is_like(program, customers):
+    def month(name, seed):
+        rows = customers(240, seed).assign(shop=np.arange(240) // 8)
+        rows.assign(leak=rows["churned"] == "yes").to_csv(name, index=False)
+
+    month("churn.csv", 0)
+    month("february.csv", 1)
+    run(trials=1, learners="linear", group="shop", drop=["leak", "noise"], metric="brier")
+    pd.read_csv("february.csv").drop(columns="noise").to_csv("february.csv", index=False)
+
+    refreshed = program.json("run", "february.csv", "--like", "churn@challenger")
+
+    assert (refreshed["name"], refreshed["metric"], refreshed["version"]) == ("churn", "brier", 2)
+    columns = [column.name for column in stackyard.load("churn").schema.columns]
+    assert columns == ["v(g)", "visits", "plan", "member"]
+    fold = stackyard.folds("churn")["fold"]
+    assert (fold.nunique(), fold.groupby(np.arange(240) // 8).nunique().max()) == (4, 1)
+
+
 def test_holdout_rows_train_nothing_and_give_the_headline(program, customers):
     rows = customers(500)
     rows.to_csv("churn.csv", index=False)
