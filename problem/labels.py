@@ -52,7 +52,7 @@ class Labels:
     def perfect_scores(self) -> Scores:
         """The truth in the shape of a prediction."""
         if self.task is Task.MULTICLASS:
-            return (self.y[:, None] == np.arange(self.n_outputs)).astype(np.float32)
+            return np.asarray(self.y[:, None] == np.arange(self.n_outputs), dtype=np.float32)
         return self.y.reshape(len(self), self.n_outputs).astype(np.float32)
 
     def take(self, rows: Rows) -> Self:

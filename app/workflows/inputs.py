@@ -38,7 +38,9 @@ def problem_spec(settings: Settings) -> ProblemSpec:
     return ProblemSpec(**given)
 
 
-def fitted_to_header(spec: ProblemSpec, table: Table, optional: Collection[str]) -> ProblemSpec:
+def fitted_to_header(
+    spec: ProblemSpec, table: Table, optional: Collection[str] = ()
+) -> ProblemSpec:
     """`--drop a,b` means two columns, unless the table has one called "a,b"."""
 
     def split(names: Sequence[str]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from ..reports.drift import measure_drift
 from ..reports.profile import Duplicates, Profile
 from ..reports.survey import survey_table
 from ..settings import Settings
-from .inputs import problem_spec, read, with_commas_split
+from .inputs import fitted_to_header, problem_spec, read
 from .observer import SILENT, Observer
 from .page_files import check_page_path, write_page
 
@@ -44,7 +44,7 @@ def profile(settings: Settings, out: Path, observer: Observer = SILENT) -> Profi
     observer.stage(f"Reading {settings.data}")
     table = _read(settings.data, settings)
     test = _read(settings.test, settings) if settings.test else None
-    survey = survey_table(table, with_commas_split(problem_spec(settings), table))
+    survey = survey_table(table, fitted_to_header(problem_spec(settings), table))
     observer.stage("Drawing the page")
     found = Profile(survey, None if test is None else measure_drift(survey, test))
     write_page(found.page().html(), out)
