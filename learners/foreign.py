@@ -61,7 +61,7 @@ class Foreign(Packed):
             elif module.partition(".")[0] in sys.stdlib_module_names or module not in sys.modules:
                 raise StackyardError(
                     f"This model runs code from the module '{module}'. If you trust it, pass "
-                    f"--plugin {module}:NAME, or import it before loading the model."
+                    f"--plugin {module}, or import it before loading the model."
                 )
 
     @cached_property

@@ -14,15 +14,16 @@ from .extra_rows import add_extra_rows
 from .hashing import fingerprint_rows, row_hashes
 from .labels import Task
 from .limits import check_memory
-from .metrics import check_metric_name, get_metric
+from .metrics import METRICS, check_metric_name, get_metric
+from .numerals import is_number
 from .plugins import plugin_reference, resolve_plugin
-from .problem import Problem
-from .roles import assign_roles, group_codes, group_names, weights_of
+from .problem import EXTRA_ROW, Problem
+from .roles import assign_roles, check_class_weights, group_codes, group_names, weights_of
 from .schema import Schema
 from .spec import ProblemSpec
 from .splitting import make_folds
 from .table import Table, as_table, require_columns
-from .targets import infer_target
+from .targets import Target, infer_target
 from .timeline import Timeline
 
 _OTHER_KIND = ", or name the column in --categorical"
@@ -86,8 +87,7 @@ def _free(name: str, table: Table) -> str:
 def _build(whole: Table, spec: ProblemSpec, extra_train: Table | None, guess: bool) -> Problem:
     check_spec(spec)
     require_columns(spec.named_columns, whole.positions, whole.source)
-    task = None if spec.task is None else Task(spec.task)
-    target = infer_target(whole, spec.target, task, spec.positive, guess)
+    target = _target(whole, spec, guess)
     metric = get_metric(spec.metric, target.task)
     code = user_code(spec)
     labels, rows = target.labels(whole)
@@ -113,6 +113,9 @@ def _build(whole: Table, spec: ProblemSpec, extra_train: Table | None, guess: bo
         if timeline
         else None,
     )
+    # scikit-learn's callers may switch one of several classes off by its weights.
+    if spec.weight and (guess or labels.task is Task.BINARY):
+        check_class_weights(labels, spec.weight)
     assigned = (
         group_names(table.cells(spec.fold_column), "--fold-column") if spec.fold_column else None
     )
@@ -141,6 +144,18 @@ def _build(whole: Table, spec: ProblemSpec, extra_train: Table | None, guess: bo
     return _finished(problem)
 
 
+def _target(table: Table, spec: ProblemSpec, guess: bool) -> Target:
+    """A regression metric settles that numbers which could be classes are a quantity."""
+    task = None if spec.task is None else Task(spec.task)
+    target = infer_target(table, spec.target, task, spec.positive, guess)
+    metric = METRICS.get(spec.metric) if isinstance(spec.metric, str) else None
+    is_open = guess and task is None and target.task in (Task.BINARY, Task.MULTICLASS)
+    wants_values = metric is not None and Task.REGRESSION in metric.tasks
+    if is_open and wants_values and spec.positive is None and all(map(is_number, target.classes)):
+        return infer_target(table, spec.target, Task.REGRESSION, None)
+    return target
+
+
 def _finished(problem: Problem) -> Problem:
     schema, features, labels, folds = (
         problem.schema,
@@ -150,10 +165,11 @@ def _finished(problem: Problem) -> Problem:
     )
     rows_fingerprint = fingerprint_rows(labels, folds, problem.source_rows)
     problem = replace(problem, rows_fingerprint=rows_fingerprint)
+    extra = int((problem.source_rows == EXTRA_ROW).sum())
     return replace(
         problem,
         fingerprint=problem.outline.fingerprint_with(features),
-        notes=(*diagnostics.describe(schema, labels, folds, problem.metric), *problem.notes),
+        notes=(*diagnostics.describe(schema, labels, folds, problem.metric, extra), *problem.notes),
         warnings=(
             *problem.warnings,
             *diagnostics.rare_classes(labels, folds),

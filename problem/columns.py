@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import dates, numerals
+from . import dates, durations, numerals
+from .errors import listed
 from .spelling import (
     MISSING_WORDS,
     NOT_A_NUMBER,
@@ -30,6 +31,7 @@ _FEW_VALUES = 20
 _NEARLY_ALL = 0.95
 _WORDS_IN_TEXT = 3
 _MANY_PHRASES = 1_000
+_LONGEST_LEVEL_SHOWN = 30
 _MEANINGFUL_BLANKS = ("None", "none", "NA")
 # Boosters and networks compute in float32, where anything larger is infinite.
 _LARGEST_NUMBER = float(np.finfo(np.float32).max)
@@ -45,7 +47,10 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Column:
-    """`decimal` and `date_order` settle values that a later, shorter table leaves ambiguous."""
+    """`decimal`, `dots_group` and `date_order` settle what a later table leaves ambiguous.
+
+    `has_clock` marks dates with a time of day, and numbers that are written as 12:03:44.
+    """
 
     name: str
     kind: Kind
@@ -53,6 +58,7 @@ class Column:
     decimal: str | None = None
     date_order: str | None = None
     has_clock: bool = False
+    dots_group: bool = False
 
     @property
     def number_names(self) -> tuple[str, ...]:
@@ -69,10 +75,35 @@ class Column:
             return parts if self.has_clock else parts[:, :-1]
         if self.kind is Kind.BOOLEAN:
             return cells.convert(_zero_or_one, np.float64)[:, None]
-        return numerals.numbers_of(cells, self.decimal, fix)[:, None]
+        if self.has_clock:
+            return cells.convert(partial(durations.seconds_of, fix=fix), np.float64)[:, None]
+        return numerals.numbers_of(cells, self.decimal, fix, self.dots_group)[:, None]
 
     def codes(self, cells: Cells) -> NDArray[np.int32]:
         return cells.convert(self._lookup.position, np.int32)
+
+    def doubt(self, cells: Cells) -> str | None:
+        """Why a model can make little of these cells, if they are empty or mostly new to it."""
+        where = f"Column '{self.name}' of {cells.table.source}"
+        if self.kind is Kind.CATEGORY:
+            known = self.codes(cells) >= 0
+            unseen = ~known & ~cells.convert(self._is_gap, bool)
+            if unseen.sum() > known.sum():
+                return (
+                    f"{where} has values that training never saw in {unseen.sum():,} of "
+                    f"{len(known):,} row(s). They count as missing. Training had: "
+                    f"{listed(level[:_LONGEST_LEVEL_SHOWN] for level in self.levels)}."
+                )
+            is_empty = not known.any()
+        else:
+            is_empty = all(map(self._is_gap, cells.sample)) and bool(
+                cells.convert(self._is_gap, bool).all()
+            )
+        return f"{where} is empty, so every row is predicted without it." if is_empty else None
+
+    def _is_gap(self, value: Any) -> bool:
+        gaps = MISSING_WORDS if self.kind in (Kind.CATEGORY, Kind.TEXT) else NOT_A_NUMBER
+        return text_of(value).casefold() in gaps
 
     @cached_property
     def _lookup(self) -> Lookup:
@@ -131,13 +162,19 @@ def infer_column(cells: Cells) -> Column:
 def _number_or_date(cells: Cells, counts: Counter[str]) -> Column | None:
     if _mostly(counts, numerals.is_number):
         return number_column(cells)
-    return date_column(cells) if _mostly(counts, dates.readings) else None
+    if _mostly(counts, lambda text: durations.reading(text) is not None):
+        return Column(cells.name, Kind.NUMBER, has_clock=True)
+    if not _mostly(counts, dates.readings):
+        return None
+    is_vague = dates.may_lack_years(counts) and dates.may_lack_years(cells.distinct[0])
+    return None if is_vague else date_column(cells)
 
 
 def number_column(cells: Cells) -> Column:
     has_commas = any(isinstance(value, str) and "," in value for value in cells.sample)
     mark = numerals.decimal_mark(cells) if has_commas else cells.table.options.decimal
-    return Column(cells.name, Kind.NUMBER, decimal=mark)
+    dots_group = mark == "," and any(isinstance(v, str) and "." in v for v in cells.distinct[0])
+    return Column(cells.name, Kind.NUMBER, decimal=mark, dots_group=dots_group)
 
 
 def date_column(cells: Cells) -> Column:

@@ -1,6 +1,7 @@
 """Dates and times as people write them, and the numbers that they become."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -32,7 +33,16 @@ _CLOCK = re.compile(
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _IN_DIGITS = re.compile(r"(\d{4}|\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)")
 _YEAR_FIRST = re.compile(r"([12]\d{3})(?:[-/](\d\d)|年(\d\d?)月(?:(\d\d?)日)?)")
+_MONTH_FIRST = re.compile(r"(\d\d?)[-/]((?:19|20)\d\d)")
+_SHORT_MONTH = re.compile(rf"({'|'.join(_MONTH_NUMBERS)})(?:[-/]| ?')(\d\d)", re.IGNORECASE)
 _WORD = re.compile(r"(\d+)(?:st|nd|rd|th)?|([a-z]+)")
+_NAMED_MONTH = rf"(?:{'|'.join(_MONTH_NUMBERS)})"
+_VAGUE = re.compile(
+    r"-?(?:\d+ days?,? )?\d+(?::[0-5]\d){1,2}(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?|\d\d?/\d\d?"
+    r"|(?:19|20)\d\d[- ]?[qwm]\d\d?|q[1-4][- /]?(?:19|20)\d\d"
+    rf"|{_NAMED_MONTH}[-. /]*\d\d?|\d\d?[-. /]*{_NAMED_MONTH}",
+    re.IGNORECASE,
+)
 _LONGEST_DATE = 60
 _LAST_SHORT_YEAR = 68  # As in POSIX: 69 is 1969, and 68 is 2068.
 
@@ -84,6 +94,10 @@ def _fields(text: str) -> dict[str, tuple[str, str, str]]:
     if year_first := _YEAR_FIRST.fullmatch(text):
         year, month, cjk_month, day = year_first.groups()
         return dict.fromkeys(DATE_ORDERS, (year, month or cjk_month, day or "1"))
+    if month_first := _MONTH_FIRST.fullmatch(text):
+        return dict.fromkeys(DATE_ORDERS, (month_first[2], month_first[1], "1"))
+    if short := _SHORT_MONTH.fullmatch(text):
+        return dict.fromkeys(DATE_ORDERS, (short[2], _MONTH_NUMBERS[short[1]], "1"))
     words = _WORD.findall(text)
     numbers = [number for number, _ in words if number]
     names = [name for _, name in words if name and name != "of"]
@@ -107,22 +121,32 @@ def _day(year: str, month: str, day: str) -> datetime | None:
         return None
 
 
+def may_lack_years(values: Iterable[Any]) -> bool:
+    """Whether it has values like Jan-15, and no Jan-00 or Jan-99 to show that 15 is a year."""
+    months = (_SHORT_MONTH.fullmatch(value.strip()) for value in values if isinstance(value, str))
+    numbers = {int(month[2]) for month in months if month}
+    return bool(numbers) and all(1 <= number <= 31 for number in numbers)
+
+
+def is_time_like(text: str) -> bool:
+    """Whether it looks like a date, a time or a duration, even one too vague to read."""
+    return bool(readings(text) or _VAGUE.fullmatch(text))
+
+
 def date_order(cells: Cells, trained: str | None = None) -> str | None:
-    """The order that is given, or else one that every value allows: training's, or the only one."""
-    if given := cells.table.options.date_order:
+    """The order that is given, or else training's, or else the one that every value allows."""
+    if given := cells.table.options.date_order or trained:
         return given
     possible = set(DATE_ORDERS)
     for value in cells.distinct[0]:
         if isinstance(value, str) and not _ISO.fullmatch(value) and (meanings := readings(value)):
             possible &= meanings.keys()
-    if trained in possible:
-        return trained
     # Nearly every 03/04/21 could start with its year, and hardly any does.
     possible = possible - {"ymd"} or possible
     if len(possible) == 1:
         return possible.pop()
     # Where values contradict each other, any one order will have the odd ones named.
-    return None if possible else trained or DATE_ORDERS[0]
+    return None if possible else DATE_ORDERS[0]
 
 
 def moments_of(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -123,12 +123,19 @@ def _read_quickly(path: Path, options: ReadOptions, layout: _Layout, names: list
                 column_names=names,
                 encoding=options.encoding or "utf8",
             ),
-            arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+            arrow_csv.ParseOptions(
+                delimiter=layout.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=layout.width > 1,
+            ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
         for batch in reader:
             # A stray quote swallows the lines after it, and Arrow does not object.
             if any(_has_line_break(column) for column in batch.columns):
+                return None
+            # Nor does it tell an empty value from the blank lines that end a file.
+            if layout.width == 1 and batch.column(0).index("").as_py() >= 0:
                 return None
             batches.append(batch)
             size += batch.nbytes
@@ -158,9 +165,14 @@ def _checked_rows(path: Path, options: ReadOptions, layout: _Layout) -> Iterator
         body = islice(file, layout.header_line, None)
         reader = csv.reader(body, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
         line = layout.header_line + 1
+        blanks = 0
         try:
             for row in reader:
-                if any(map(str.strip, row)) or len(row) == layout.width:
+                if not row and layout.width == 1:  # A missing value, if any row follows.
+                    blanks += 1
+                elif any(map(str.strip, row)) or len(row) == layout.width:
+                    yield from repeat([""], blanks)
+                    blanks = 0
                     yield _full_row(row, layout, f"Line {line} of {path}")
                 line = layout.header_line + reader.line_num + 1
         except csv.Error as error:

@@ -21,7 +21,10 @@ _LEAK_SHARE = 0.01
 _CLEAR_EVIDENCE = 15
 
 
-def describe(schema: Schema, labels: Labels, folds: Folds, metric: Metric) -> Iterator[str]:
+def describe(
+    schema: Schema, labels: Labels, folds: Folds, metric: Metric, extra_rows: int
+) -> Iterator[str]:
+    """The rows of `--extra-train` have a note of their own."""
     detail = {
         Task.BINARY: f", positive class '{schema.classes[-1]}'" if schema.classes else "",
         Task.MULTICLASS: f", {len(schema.classes)} classes",
@@ -40,7 +43,7 @@ def describe(schema: Schema, labels: Labels, folds: Folds, metric: Metric) -> It
     manner += ["forward in time"] * folds.forward + ["by group"] * (labels.groups is not None)
     manner += [f"with {len(folds.holdout):,} rows held out"] * bool(len(folds.holdout))
     yield ", ".join(manner) + "."
-    if unscored := len(labels) - len(folds.scored) - len(folds.holdout):
+    if unscored := len(labels) - extra_rows - len(folds.scored) - len(folds.holdout):
         yield f"{unscored:,} rows are in no validation fold, so scores leave them out."
 
 

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from .columns import Column, Kind, category_column, infer_column, texts_of, without_infinities
-from .errors import StackyardError
+from .errors import StackyardError, listed, nearest
 from .features import Features
 from .table import Table, as_table, require_columns
 
+_MOST_HINTS = 5
 _EXAMPLES: dict[Kind, object] = {
     Kind.NUMBER: 0.0,
     Kind.BOOLEAN: False,
@@ -83,8 +84,18 @@ class Encoder:
         if table.unnamed:
             _check_width(table, len(table.positions), len(names))
             return replace(table, frame=table.frame.set_axis(names, axis=1), unnamed=False)
-        require_columns(names, table.positions, table.source)
+        if missing := [name for name in names if name not in table.positions]:
+            raise _lacking(table, missing, table.positions.keys() - set(names))
         return table
+
+    def warnings(self, table: Any) -> list[str]:
+        """A line for each feature column that is empty, or mostly holds levels new to the model."""
+        table = as_table(table)
+        if self.sparse_width is not None or not len(table):
+            return []
+        table = self.named(table)
+        doubts = (column.doubt(table.cells(column.name)) for column in self.columns)
+        return list(filter(None, doubts))
 
     def _matrix(self, table: Table) -> Any:
         from scipy.sparse import csr_matrix
@@ -146,6 +157,15 @@ def fit_column(
     if name in text:
         return Column(name, Kind.TEXT)
     return (category_column if name in categorical else infer_column)(table.cells(name))
+
+
+def _lacking(table: Table, missing: list[str], spare: Collection[str]) -> StackyardError:
+    pairs = ((nearest(name, spare), name) for name in missing[:_MOST_HINTS])
+    renames = [f"'{near}' to '{name}'" for near, name in pairs if near]
+    columns, them = ("a column", "it") if len(missing) == 1 else ("columns", "them")
+    names = listed(f"'{name}'" for name in missing)
+    fix = f"Add {them}, or rename {listed(renames)}." if renames else f"Add {them}."
+    return StackyardError(f"{table.source} lacks {columns} that the model needs: {names}. {fix}")
 
 
 def _check_width(table: Table, given: int, trained: int | None) -> None:

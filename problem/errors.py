@@ -19,12 +19,19 @@ def listed(names: Iterable[object]) -> str:
     return ", ".join(texts[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that differs only in case or by a few letters."""
+    by_folded = {option.casefold(): option for option in known}
+    matches = get_close_matches(name.casefold(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or lists them when none is near."""
-    by_folded = {option.casefold(): option for option in known}
-    if nearest := get_close_matches(name.casefold(), by_folded, n=1):
-        return f"Did you mean '{by_folded[nearest[0]]}'?"
-    return f"Choose from: {listed(by_folded.values())}." if by_folded else "There are none."
+    known = list(dict.fromkeys(known))
+    if (near := nearest(name, known)) is not None:
+        return f"Did you mean '{near}'?"
+    return f"Choose from: {listed(known)}." if known else "There are none."
 
 
 def check_format(what: str, found: int, newest: int) -> None:

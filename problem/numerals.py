@@ -102,23 +102,36 @@ def _marks_shown(values: Iterable[Any]) -> set[str]:
     return marks
 
 
-def numbers_of(cells: Cells, trained_mark: str | None = None, fix: str = "") -> NDArray[np.float64]:
-    """A column as floats, NaN where missing. Any other value is an error, followed by `fix`."""
+def numbers_of(
+    cells: Cells, trained_mark: str | None = None, fix: str = "", dots_group: bool = True
+) -> NDArray[np.float64]:
+    """A column as floats, NaN where missing. Any other value is an error, followed by `fix`.
+
+    `dots_group` is whether training, if it had decimal commas, may have written 3125 as 3.125.
+    """
     if cells.dtype_kind in "biuf":
         return np.asarray(pd.Series(cells.values).to_numpy(dtype=np.float64, na_value=np.nan))
     found: list[str | None] = []
 
-    def mark() -> str | None:
+    def mark(separator: str) -> str | None:
+        """The decimal mark for a value like 3.125 or 3,125, or None if the user must say."""
+        if given := cells.table.options.decimal:
+            return given
         if not found:
-            found.append(decimal_mark(cells) or trained_mark)
-        return found[0]
+            found.append(decimal_mark(cells))
+        shown, alone = found[0], trained_mark
+        # Only files from where the comma is the decimal mark have reason to use semicolons.
+        if separator == "." and cells.table.delimiter != ";":
+            alone = None if trained_mark == "," and dots_group else "."
+        # Other rows may settle what a row alone leaves open, but never change its meaning.
+        return None if trained_mark and shown and alone and shown != alone else shown or alone
 
     if (numbers := _cast(cells, mark)) is not None:
         return numbers
-    return cells.convert(lambda value: _number(value, cells, mark, fix), np.float64)
+    return cells.convert(lambda value: _number(value, mark, fix), np.float64)
 
 
-def _number(value: Any, cells: Cells, mark: Callable[[], str | None], fix: str) -> float:
+def _number(value: Any, mark: Callable[[str], str | None], fix: str) -> float:
     value = value.item() if isinstance(value, np.number | np.bool_) else value
     if isinstance(value, float) or (isinstance(value, int) and abs(value) < sys.float_info.max):
         return float(value)
@@ -135,26 +148,21 @@ def _number(value: Any, cells: Cells, mark: Callable[[], str | None], fix: str) 
         return first
     if not isinstance(value, str):
         return meanings["."]
-    if chosen := mark():
+    if chosen := mark("," if "," in value else "."):
         return meanings[chosen]
-    # Only files from where the comma is the decimal mark have reason to use semicolons.
-    if "," not in value and cells.table.delimiter != ";":
-        return meanings["."]
     raise BadValueError(
         f"could be {text_of(meanings['.'])} or {text_of(meanings[','])}. "
         "Pass --decimal . or --decimal , to say which is the decimal mark"
     )
 
 
-def _cast(cells: Cells, mark: Callable[[], str | None]) -> NDArray[np.float64] | None:
+def _cast(cells: Cells, mark: Callable[[str], str | None]) -> NDArray[np.float64] | None:
     """The quick way for a long column of plain numbers."""
     if (texts := cells.arrow_texts) is None:
         return None
-    if cells.table.delimiter == ";" and mark() is None:
+    if mark(".") != "." and pc.any(pc.match_substring(texts, ".")).as_py():
         return None
-    if mark() == ",":
-        if pc.any(pc.match_substring(texts, ".")).as_py():
-            return None
+    if mark(",") == ",":
         texts = pc.replace_substring(texts, ",", ".")
     with suppress(pa.ArrowInvalid):
         return np.asarray(pc.cast(texts, pa.float64()))

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
 
 from .errors import StackyardError
@@ -37,10 +38,16 @@ def plugin_reference(given: Any) -> str:
 
 
 def find_plugin(reference: str, plugins: Mapping[str, Any]) -> Any:
-    """Look up a stored reference. Importing it would run whatever a database names."""
-    if reference not in plugins:
-        raise StackyardError(
-            f"This experiment uses the code '{reference}'. If you trust it, pass "
-            f"--plugin {reference}."
-        )
-    return plugins[reference]
+    """Look up a stored reference among the objects and modules that the user gave.
+
+    Importing it would run whatever a database names, and following dots could reach any module.
+    """
+    if reference in plugins:
+        return plugins[reference]
+    module, _, name = reference.partition(":")
+    for given in plugins.values():
+        if isinstance(given, ModuleType) and given.__name__ == module and name in vars(given):
+            return vars(given)[name]
+    raise StackyardError(
+        f"This experiment uses the code '{reference}'. If you trust it, pass --plugin {reference}."
+    )

@@ -1,6 +1,7 @@
 """Which columns are features, and what the others say about each row."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .columns import Column, Kind
+from .dates import is_time_like
 from .encoding import Encoder, fit_column
 from .errors import StackyardError, listed
+from .labels import Labels, Task
 from .numerals import numbers_of
 from .spec import ProblemSpec
 from .spelling import MISSING_WORDS, name_of
@@ -22,6 +25,7 @@ _ID_NAME = re.compile(
 )
 _RUN_ON_ID = re.compile(r"(?!.*(?:paid|bid|acid)$)\w+id", re.IGNORECASE)
 _NEARLY_UNIQUE = 0.95
+_NEARLY_ALL_TIMES = 0.9
 _ENOUGH_TO_TELL = 20
 
 
@@ -80,7 +84,8 @@ def _is_id(cells: Cells, spec: ProblemSpec) -> bool:
     if _ID_NAME.fullmatch(cells.name) or (leads and _RUN_ON_ID.fullmatch(cells.name)):
         names = cells.convert(name_of, object).tolist()
         is_measured = any(re.fullmatch(r"-?\d*[.,]\d+", name) for name in names[:_ENOUGH_TO_TELL])
-        return not is_measured and len(set(names)) >= _NEARLY_UNIQUE * len(names)
+        is_unique = len(set(names)) >= _NEARLY_UNIQUE * len(names)
+        return is_unique and not is_measured and not _are_times(names)
     if spec.id or not leads or not all(str(value).strip().isdecimal() for value in cells.sample):
         return False
     names = cells.convert(name_of, object).tolist()
@@ -88,7 +93,12 @@ def _is_id(cells: Cells, spec: ProblemSpec) -> bool:
 
 
 def _never_repeats(column: Column, rows: int) -> bool:
-    return column.kind is Kind.CATEGORY and len(column.levels) == rows >= _ENOUGH_TO_TELL
+    return len(column.levels) == rows >= _ENOUGH_TO_TELL and not _are_times(column.levels)
+
+
+def _are_times(names: Sequence[str]) -> bool:
+    sample = names[:: len(names) // _ENOUGH_TO_TELL + 1]
+    return sum(map(is_time_like, sample)) >= _NEARLY_ALL_TIMES * len(sample)
 
 
 def _is_constant(cells: Cells) -> bool:
@@ -107,6 +117,19 @@ def weights_of(cells: Cells) -> NDArray[np.float64]:
     if not weights.any():
         raise StackyardError(f"Every weight in column '{cells.name}' is zero. Some must be above.")
     return weights
+
+
+def check_class_weights(labels: Labels, column: str) -> None:
+    """A class that weighs nothing cannot be learnt, and most metrics are undefined on it."""
+    if labels.weight is None or labels.task is Task.REGRESSION:
+        return
+    y = labels.y[labels.weight > 0]
+    counts = y.sum(axis=0) if y.ndim == 2 else np.bincount(y, minlength=len(labels.classes))
+    if weightless := [f"'{c}'" for c, n in zip(labels.classes, counts, strict=True) if not n]:
+        raise StackyardError(
+            f"Column '{column}' gives a weight of zero to every row of class "
+            f"{listed(weightless)}. Give some of them more, or remove those rows."
+        )
 
 
 def group_names(cells: Cells, option: str) -> NDArray[np.object_]:

@@ -10,11 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .columns import Kind, infer_column
-from .dates import moments_of
+from .dates import may_lack_years, moments_of
 from .errors import StackyardError
 from .folds import Split
 from .labels import Rows
-from .numerals import numbers_of
 from .table import Cells
 
 _UNITS = {"min": "minutes"} | {
@@ -36,12 +35,15 @@ class Timeline:
 
     @classmethod
     def read(cls, cells: Cells, gap: str | float | None) -> Self:
-        is_dated = infer_column(cells).kind is not Kind.NUMBER
+        column = infer_column(cells)
+        is_dated = column.kind is not Kind.NUMBER
         if is_dated:
+            if column.kind is not Kind.DATE and may_lack_years(cells.distinct[0]):
+                raise cells.error(0, "could end in a day or a year. Write the years in full")
             moments = moments_of(cells)
             times = np.where(np.isnat(moments), np.nan, moments.astype(np.int64))
         else:
-            times = numbers_of(cells)
+            times = column.numbers(cells)[:, 0]
             if (days := _packed_dates(times)) is not None:
                 times, is_dated = days, True
         if (unknown := ~np.isfinite(times)).any():

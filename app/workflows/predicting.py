@@ -64,6 +64,8 @@ def predict_file(
     observer.note(f"Using {version}.")
     observer.stage(f"Predicting {len(table):,} rows")
     predictions = model.predict(table)
+    for warning in model.schema.encoder.warnings(table):
+        observer.warn(warning)
     if output:
         # Only a submission depends on the metric, and so may need the user's code for it.
         name = version.tags[METRIC] if output.sample else None

@@ -194,3 +194,55 @@ def test_sparse_features_with_several_labels():
     assert (problem.labels.task, problem.labels.y.tolist()) == ("multilabel", y.tolist())
     assert (problem.features.sparse != X).nnz == 0
     assert len(set(problem.row_hashes.tolist())) == 40
+
+
+@pytest.mark.parametrize("name", ["when", "index"])
+@pytest.mark.parametrize(
+    ("pattern", "kind"),
+    [
+        ("Jan-{:02d}", "date"),
+        ("01/20{:02d}", "date"),
+        ("12:{:02d}:44", "number"),
+        ("12:{:02d}", "category"),
+        ("20{:02d}Q1", "category"),
+    ],
+)
+def test_dates_and_times_are_never_ids(name, pattern, kind, build):
+    frame = with_target([0, 1] * 20).assign(**{name: [pattern.format(n) for n in range(40)]})
+    schema = build(frame).schema
+    assert (schema.id_column, schema.columns[-1].name, schema.columns[-1].kind) == (
+        None,
+        name,
+        kind,
+    )
+
+
+def test_months_order_folds_unless_they_could_be_days(build):
+    frame = with_target([0, 1] * 15)
+    months = [f"{month:02d}/{year}" for year in (2000, 2001, 2002) for month in range(1, 11)]
+    assert build(frame.assign(t=months), time_column="t").labels.time.tolist() == [*range(30)]
+    vague = frame.assign(t=[f"Jan-{n:02d}" for n in range(1, 31)])
+    assert build(vague).schema.columns[-1].kind == "category"
+    with pytest.raises(StackyardError, match="years in full"):
+        build(vague, time_column="t")
+
+
+@pytest.mark.parametrize("classes", [["a", "b"], ["a", "b", "c"]])
+def test_a_class_without_weight_is_refused(classes, build):
+    frame = with_target(classes * 10)
+    with pytest.raises(StackyardError, match=r"'w' gives a weight of zero .* class 'b'\."):
+        build(frame.assign(w=(frame["y"] != "b") * 1.0), weight="w")
+
+
+def test_a_regression_metric_makes_grades_a_quantity(build):
+    grades = with_target([1, 2, 3, 4, 5] * 8)
+    labels = build(grades, metric="rmse").labels
+    assert (labels.task, labels.y.tolist()) == ("regression", grades["y"].tolist())
+    for frame, task in ((grades, "multiclass"), (with_target(["a", "b", "c"] * 8), None)):
+        with pytest.raises(StackyardError, match="does not suit a multiclass task"):
+            build(frame, metric="rmse", task=task)
+
+
+def test_extra_rows_are_reported_once(build):
+    notes = build(with_target([0, 1] * 20), extra=with_target([0, 1] * 3)).notes
+    assert [note for note in notes if note.startswith("6 ")] == ["6 rows of extra.csv only train."]

@@ -216,3 +216,17 @@ for target, metric in (("z", None), ("same", None), ("y", "auk")):
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert (run.stdout.split(), run.stderr) == (["False"] * 3, "")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("text\na\n\nb\n", ["a", "", "b"]),
+        ("\ntext\n\na\n\n\nb\n\n\n", ["", "a", "", "", "b"]),
+        ('text\na\n""\n', ["a", ""]),
+        ("\n\ntext\na\nb\n", ["a", "b"]),
+    ],
+)
+def test_a_blank_line_in_one_column_is_a_row(text, expected, ending, saved):
+    assert read_table(saved(text.replace("\n", ending))).frame["text"].tolist() == expected

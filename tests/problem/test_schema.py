@@ -111,7 +111,7 @@ def test_a_value_that_does_not_suit_its_column_is_named(column, value, customers
 
 
 def test_a_missing_column_is_named(customers, build):
-    with pytest.raises(StackyardError, match=r"Column 'age' is not in .* Did you mean 'Age'"):
+    with pytest.raises(StackyardError, match=r"the model needs: 'age'.* rename 'Age' to 'age'"):
         build(customers, "churn").schema.features(customers.rename(columns={"age": "Age"}))
 
 
