@@ -71,8 +71,8 @@ class Settings:
         _E, "NAME", "churn",
         "The experiment and its model. Default: the data file's name, or the only experiment.")
     plugin: Sequence[Any] = _option(
-        _E, "MODULE:NAME", ["my_code:my_learner"],
-        "Your own learner, or a metric or transform that the experiment uses. Repeatable.")
+        _E, "MODULE[:NAME]", ["my_code:my_learner"],
+        "A module of yours that the experiment uses, or one learner to add. Repeatable.")
 
     decimal: str | None = _option(_R, "MARK", ",", "The decimal mark, where 1,250 is ambiguous.")
     encoding: str | None = _option(_R, "NAME", "cp1252", "For text files that are not UTF-8.")

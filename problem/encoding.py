@@ -84,8 +84,7 @@ class Encoder:
         if table.unnamed:
             _check_width(table, len(table.positions), len(names))
             return replace(table, frame=table.frame.set_axis(names, axis=1), unnamed=False)
-        if missing := [name for name in names if name not in table.positions]:
-            raise _lacking(table, missing, table.positions.keys() - set(names))
+        require_features(names, table.positions, table.source)
         return table
 
     def warnings(self, table: Any) -> list[str]:
@@ -159,13 +158,16 @@ def fit_column(
     return (category_column if name in categorical else infer_column)(table.cells(name))
 
 
-def _lacking(table: Table, missing: list[str], spare: Collection[str]) -> StackyardError:
+def require_features(needed: Collection[str], present: Collection[str], source: str) -> None:
+    if not (missing := [name for name in needed if name not in present]):
+        return
+    spare = set(present) - set(needed)
     pairs = ((nearest(name, spare), name) for name in missing[:_MOST_HINTS])
     renames = [f"'{near}' to '{name}'" for near, name in pairs if near]
     columns, them = ("a column", "it") if len(missing) == 1 else ("columns", "them")
     names = listed(f"'{name}'" for name in missing)
     fix = f"Add {them}, or rename {listed(renames)}." if renames else f"Add {them}."
-    return StackyardError(f"{table.source} lacks {columns} that the model needs: {names}. {fix}")
+    raise StackyardError(f"{source} lacks {columns} that the model needs: {names}. {fix}")
 
 
 def _check_width(table: Table, given: int, trained: int | None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Self
 
 from ..learners.base import Learner, Start
@@ -19,8 +20,9 @@ LARGEST_GRID = 100_000
 def find_learner(name: str, plugins: Mapping[str, object]) -> Learner:
     """A plug-in that the user gave this process, or else an installed learner."""
     for plugin in plugins.values():
-        if isinstance(plugin, Learner) and plugin.name == name:
-            return plugin
+        for each in vars(plugin).values() if isinstance(plugin, ModuleType) else [plugin]:
+            if isinstance(each, Learner) and each.name == name:
+                return each
     return get_learner(name)
 
 

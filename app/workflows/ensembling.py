@@ -14,7 +14,7 @@ from ..tracking.trials import IMPORTED, unfinished_trials
 from ..tracking.workspace import Workspace, redact
 from .inputs import Output, make_recipe, read
 from .observer import SILENT, Observer
-from .preparing import check_names
+from .preparing import check_names, check_test_rows
 from .registering import register
 from .services import Services, connect
 from .stage import Stage
@@ -49,7 +49,7 @@ def ensemble(
         choose_model_name(experiment, settings)
         stage = Stage(revisions, settings, observer)
         if test is not None:
-            stage.outline.schema.features(test)
+            check_test_rows(test, stage.outline.schema, observer)
             stage.revision.keep_test_table(test, stage.outline.schema)
         return finish(services, stage, settings, observer, output, test).summary
 

@@ -18,9 +18,10 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from ..problem.columns import Kind
+from ..problem.encoding import require_features
 from ..problem.errors import StackyardError, listed
 from ..problem.schema import Schema
-from ..problem.table import Table, as_table, column_names, require_columns
+from ..problem.table import Table, as_table, column_names
 
 MOST_ROWS = 100_000
 MOST_CELLS = 20_000_000
@@ -141,7 +142,7 @@ class RequestReader:
     def _kept(self, header: list[Any]) -> dict[str, int]:
         """Where the model's columns are. One that was fitted on a sparse matrix takes them all."""
         names = column_names(header, _SOURCE)
-        require_columns(self._required, names, _SOURCE)
+        require_features(self._required, set(names), _SOURCE)
         return {name: at for at, name in enumerate(names) if name in self._used or not self._used}
 
     def _check_length(self, rows: int) -> None:

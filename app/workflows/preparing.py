@@ -10,6 +10,7 @@ from ..problem.building import build_problem, check_spec
 from ..problem.errors import StackyardError
 from ..problem.problem import Problem
 from ..problem.reading import read_table
+from ..problem.schema import Schema
 from ..problem.table import Table
 from ..settings import Settings, parse_seconds
 from ..studies.plan import Plan
@@ -59,7 +60,7 @@ def prepare(
     check_addresses(workspace)
     problem = read_problem(settings, observer, optional)
     if test is not None:
-        problem.schema.features(test)
+        check_test_rows(test, problem.schema, observer)
     return Prepared(settings.name or default_name(data), problem, source, test)
 
 
@@ -78,6 +79,13 @@ def read_problem(settings: Settings, observer: Observer, optional: Collection[st
     for warning in problem.warnings:
         observer.warn(warning)
     return problem
+
+
+def check_test_rows(test: Table, schema: Schema, observer: Observer) -> None:
+    """Now, so that a column that cannot be read does not fail after all the work."""
+    schema.features(test)
+    for warning in schema.encoder.warnings(test):
+        observer.warn(warning)
 
 
 def _data_file(settings: Settings) -> Path:

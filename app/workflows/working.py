@@ -134,7 +134,7 @@ def _work(
         except StackyardError:
             raise StackyardError(
                 f"'{budget.experiment}' tunes the plug-in learner '{learner}'. "
-                "Give it to this worker with --plugin MODULE:NAME."
+                "Give it to this worker with --plugin MODULE."
             ) from None
     observer.note(f"Joining '{budget.experiment}', revision {revision.label}.")
     observer.stage("Fetching the table")

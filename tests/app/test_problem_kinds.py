@@ -114,11 +114,19 @@ def test_own_learner_metric_and_transformer_reach_a_worker_only_when_it_is_given
     rows["y"] = rows["a"] * rows["b"]
     rows.to_csv("data.csv", index=False)
     Path("own.py").write_text(OWN_CODE)
-    references = ("own:stump", "own:worst_error", "own:make_transformer")
-    plugins = [word for reference in references for word in ("--plugin", reference)]
+    plugins = ["--plugin", "own"]
     program(
         *("tune", "data.csv", "--target", "y", "--learners", "own:stump", "--folds", 3),
-        *("--metric", references[1], "--transform", references[2], "--trials", 9, "--workers", 0),
+        *(
+            "--metric",
+            "own:worst_error",
+            "--transform",
+            "own:make_transformer",
+            "--trials",
+            9,
+            "--workers",
+            0,
+        ),
     )
 
     assert "--plugin" in program.error("worker", "data")
