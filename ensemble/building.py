@@ -121,7 +121,7 @@ def _single_model_recipe(recipe: Recipe, labels: Labels, n_members: int) -> Reci
 
 
 def _build(fitter: Fitter, recipe: Recipe) -> Ensemble:
-    metric, notes = fitter.metric, []
+    metric, notes = fitter.metric, list(recipe.notes)
     fit = fitter.fit(recipe)
     single = _single_model_recipe(recipe, fitter.labels, len(fitter.library.candidates))
     alone = held_out_prediction(fitter, single)
@@ -144,6 +144,9 @@ def _build(fitter: Fitter, recipe: Recipe) -> Ensemble:
     limit_cost = free[0].gain - result.gain if free else None
     if free:
         notes.append(_limit_note(metric, result, free[0]))
+    untimed = [key for key in fit.blend.members if not fitter.library.candidates[key].latency_ms]
+    if untimed and recipe.max_latency_ms is not None:
+        notes.append(f"--max-latency-ms counts imports as 0 ms: {listed(untimed)}.")
     rejected = rejected_share(fitter.labels, result.evaluation.prediction)
     if recipe.method == "majority":
         notes.append(f"No class had a majority in {rejected:.1%} of decisions: they stay empty.")

@@ -1,7 +1,7 @@
 """Outside models' predictions in memory, as the candidates of a blend."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from ..problem.metrics import Metric, Reads
 from ..problem.schema import Schema
 from ..problem.table import as_table
 from .candidates import Candidate
-from .outside import check_finite, scores_at
+from .outside import check_finite, score_names, scores_at
 from .recipe import Recipe
 from .score_columns import check_probabilities
 
@@ -22,7 +22,7 @@ from .score_columns import check_probabilities
 _HEADROOM = 0.1
 
 
-def columns_by_model(data: Any, n_rows: int | None, index: Any = None) -> dict[Any, Any]:
+def columns_by_model(data: Any, n_rows: int | None) -> dict[Any, Any]:
     """Each model's predictions by its name or position, without copying them."""
     if isinstance(data, pd.Series):
         data = data.to_frame()
@@ -30,13 +30,12 @@ def columns_by_model(data: Any, n_rows: int | None, index: Any = None) -> dict[A
         if data.columns.has_duplicates:
             repeated = listed(data.columns[data.columns.duplicated()])
             raise StackyardError(f"More than one model is called {repeated}. Rename one.")
-        data = _in_order_of(data, index)
         names = data.columns.unique(level=0)
         columns = {name: data[name] for name in names}
     elif isinstance(data, Mapping):
-        columns = {name: _in_order_of(column, index) for name, column in data.items()}
+        columns = dict(data)
     elif isinstance(data, list | tuple) and n_rows in (None, *map(_length, data[:1])):
-        columns = {name: _in_order_of(column, index) for name, column in enumerate(data)}
+        columns = dict(enumerate(data))
     elif (array := np.asarray(data)).ndim in (2, 3):
         models_first = array.ndim == 3 and n_rows in (None, array.shape[1])
         columns = dict(enumerate(array if models_first else array.swapaxes(0, 1)))
@@ -57,22 +56,41 @@ def _length(column: Any) -> int:
     return len(column) if hasattr(column, "__len__") else 1
 
 
-def _in_order_of(data: Any, index: Any) -> Any:
-    """Rows are matched by position, unless their own index shows them to be shuffled."""
-    own = data.index if hasattr(data, "iloc") else None
-    if own is None or index is None or own.equals(index) or own.equals(pd.RangeIndex(len(own))):
-        return data
-    shuffled = len(own) == len(index) and index.is_unique and index.isin(own).all()
-    return data.loc[index] if shuffled else data
+def check_same_order(columns: Mapping[Any, Any], **others: Any) -> None:
+    """Rows are matched by position, so one index in two orders leaves the pairing in doubt."""
+    seen: dict[str, pd.Index] = {}
+    models = {f"model '{name}'": column for name, column in columns.items()}
+    for name, data in (others | models).items():
+        if not isinstance(data, pd.Series | pd.DataFrame):
+            continue
+        own = data.index
+        if any(own.equals(index) for index in seen.values()):
+            continue
+        for other, index in seen.items():
+            if len(own) == len(index) and own.isin(index).all() and index.isin(own).all():
+                raise StackyardError(
+                    f"The index of {name} is that of {other} in another order. To match rows by "
+                    "index, put one in the other's order, as in a.loc[b.index]. To match them by "
+                    "position, pass .to_numpy()."
+                )
+        seen[name] = own
 
 
-def _scores_of(column: Any, schema: Schema, source: str) -> Scores:
+def _are_ranks(scores: Scores) -> bool:
+    """Whole or tied ranks of these rows, or of a table that had some more."""
+    if not scores.size or scores.max() <= 1 or scores.min() < 0 or (2 * scores % 1).any():
+        return False
+    length = max(len(scores), float(scores.max()))
+    return bool(length <= 2 * len(scores) and abs(scores.mean() - length / 2) <= 1 + length / 20)
+
+
+def _scores_of(column: Any, schema: Schema, source: str, like: Sequence[str] = ()) -> Scores:
     one_output = schema.task in (Task.BINARY, Task.REGRESSION)
     if one_output and np.ndim(column) == 1 and (array := np.asarray(column)).dtype.kind == "f":
         with np.errstate(over="ignore"):
             return array.astype(np.float32, copy=False)[:, None]
     table = as_table(column if isinstance(column, pd.DataFrame) else np.asarray(column), source)
-    return scores_at(table, schema, np.arange(len(table)))
+    return scores_at(table, schema, np.arange(len(table)), like=like)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,20 +98,28 @@ class Members:
     """By key: the user's name for a model, its name in messages, and its OOF predictions.
 
     `ranges` are of the models whose scores were no probabilities, and were moved onto [0, 1].
+    `ranked` gave raw ranks. `columns` are the names under which a model gave its outputs.
     """
 
     schema: Schema
     names: dict[str, Any]
     sources: dict[str, str]
     oof: dict[str, Scores]
-    ranges: dict[str, tuple[float, float]]
+    columns: Mapping[str, Sequence[str]]
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    ranked: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, columns: dict[Any, Any], schema: Schema, metric: Metric, recipe: Recipe) -> Self:
         names = {str(name): name for name in columns}
         sources = {key: f"Model '{key}'" for key in names}
         oof = {key: _scores_of(columns[name], schema, sources[key]) for key, name in names.items()}
-        return cls.checked(schema, names, sources, oof, metric, recipe)
+        outputs = {
+            key: score_names(as_table(columns[name][:0], sources[key]), schema)
+            for key, name in names.items()
+            if isinstance(columns[name], pd.DataFrame)
+        }
+        return cls.checked(schema, names, sources, oof, outputs, metric, recipe)
 
     @classmethod
     def checked(
@@ -102,20 +128,23 @@ class Members:
         names: dict[str, Any],
         sources: dict[str, str],
         oof: dict[str, Scores],
+        columns: Mapping[str, Sequence[str]],
         metric: Metric,
         recipe: Recipe,
     ) -> Self:
         """Margins and ranks are accepted where only the order of the scores is used."""
         by_order = metric.reads is Reads.RANKING or recipe.scale or recipe.method == "rank"
         any_scale = by_order and schema.task in (Task.BINARY, Task.MULTILABEL)
-        members = cls(schema, names, sources, {}, {})
+        members = cls(schema, names, sources, {}, columns)
         for key, scores in oof.items():
             # One pass over a column that is strided through a wide matrix, not one per check.
             compact = np.ascontiguousarray(scores)
             low, high = float(compact.min()), float(compact.max())
             finite = np.isfinite(high - low)
             in_range = not schema.classes or 0 <= low <= high <= 1
-            if any_scale and finite and not in_range:
+            if any_scale and finite and not in_range and _are_ranks(compact):
+                members.ranked.append(key)
+            elif any_scale and finite and not in_range:
                 room = _HEADROOM * (high - low) or 1.0
                 members.ranges[key] = (low - room, high + room)
             ready = finite and in_range and schema.task is not Task.MULTICLASS
@@ -124,9 +153,9 @@ class Members:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if not self.ranges:
+        if not (scaled := [*self.ranges, *self.ranked]):
             return ()
-        return (f"Not probabilities, so scaled onto 0 to 1: {listed(self.ranges)}.",)
+        return (f"Not probabilities, so scaled onto 0 to 1: {listed(scaled)}.",)
 
     def candidates(self, n_splits: int) -> list[Candidate]:
         """Each is a family of its own, so none is dropped for its score."""
@@ -139,6 +168,8 @@ class Members:
     def prepared(self, key: str, scores: Scores, source: str) -> Scores:
         """One model's scores, checked and on the scale that the blend was fitted on."""
         check_finite(source, scores)
+        if key in self.ranked and _are_ranks(scores):
+            return ((scores - 0.5) / max(len(scores), float(scores.max()))).clip(0, 1)
         if key in self.ranges:
             low, high = self.ranges[key]
             return ((scores - low) / (high - low)).clip(0, 1)
@@ -165,7 +196,9 @@ class Members:
         if missing := [key for key in keys if key not in named]:
             raise StackyardError(f"The test predictions lack the models {listed(missing)}.")
         return [
-            self.prepared(key, _scores_of(named[key], self.schema, source), source)
+            self.prepared(
+                key, _scores_of(named[key], self.schema, source, self.columns.get(key, ())), source
+            )
             for key in keys
             for source in [f"The test column of model '{key}'"]
         ]

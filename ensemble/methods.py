@@ -87,6 +87,8 @@ def fit_pool(pool: Pool, recipe: Recipe) -> Fit:
         blend = calibrated(blend, pool)
     if recipe.threshold or (blend.thresholds and blend is not fit.blend):
         blend = thresholded(blend, pool)
+    if pool.metric.name == "rmsle":
+        blend = replace(blend, floor=0.0)
     return replace(fit, blend=blend)
 
 

@@ -20,9 +20,9 @@ from ..problem.table import Table
 from ..problem.targets import Target, infer_target
 from .bootstrap import Interval
 from .building import Ensemble, build_ensemble, fit_alone
-from .members import Members
+from .members import Members, check_same_order, columns_by_model
 from .methods import METHODS, check_recipe
-from .outside import OofChecker
+from .oof_checks import OofChecker
 from .pool import Step, Tried
 from .recipe import Recipe
 
@@ -32,6 +32,7 @@ class BlendResult:
     """`score` is cross-fitted. With `cross_fit=False` it is `fitted_score`, and has no interval.
 
     `ensemble` holds the rest of a cross-fitted result, such as the held-out predictions.
+    `member_scores` are each model's own, on the rows that `score` is on.
     """
 
     blend: Blend = field(repr=False)
@@ -41,6 +42,7 @@ class BlendResult:
     fitted_score: float
     interval: Interval | None = None
     best_single: float | None = None
+    member_scores: dict[Any, float] = field(default_factory=dict, repr=False)
     steps: tuple[Step, ...] = field(default=(), repr=False)
     comparison: tuple[Tried, ...] = field(default=(), repr=False)
     notes: tuple[str, ...] = ()
@@ -93,6 +95,7 @@ class BlendResult:
         return np.asarray(np.array(classes)[decisions])
 
     def _predict(self, test_predictions: Any, features: Any) -> Prediction:
+        check_same_order(columns_by_model(test_predictions, None), features=features)
         scores = self.members.read_test(test_predictions, self.blend.members)
         passed = self.encoder.features(features) if self.encoder and features is not None else None
         return self.blend.predict(scores, passed)
@@ -161,7 +164,7 @@ def blend_members(
             fitted_score=score,
             steps=fit.steps,
             comparison=fit.tried,
-            notes=members.notes,
+            notes=(*members.notes, *recipe.notes),
             encoder=encoder,
         )
     checker, scores = OofChecker(labels, folds.scored, metric), {}
@@ -169,6 +172,9 @@ def blend_members(
         checker.refuse_swapped(source, members.oof[key])
         scores[source] = checker.score(members.oof[key])
     ensemble = build_ensemble(recipe, candidates, labels, metric, folds, features)
+    rows = ensemble.evaluation.rows
+    truth = labels.take(rows)
+    poor = (checker.too_poor(members.sources[key], oof) for key, oof in members.oof.items())
     return BlendResult(
         ensemble.blend,
         members,
@@ -177,10 +183,13 @@ def blend_members(
         fitted_score=ensemble.fitted_score,
         interval=ensemble.evaluation.interval,
         best_single=ensemble.best_single.score,
+        member_scores={
+            name: metric.score(truth, members.oof[key][rows]) for key, name in members.names.items()
+        },
         steps=ensemble.steps,
         comparison=ensemble.comparison,
         notes=(*members.notes, *ensemble.notes),
-        warnings=checker.too_good_among(scores),
+        warnings=(*checker.too_good_among(scores), *filter(None, poor)),
         ensemble=ensemble,
         encoder=encoder,
     )

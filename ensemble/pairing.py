@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from ..problem.errors import StackyardError, listed
@@ -56,18 +57,20 @@ def _split_pair(entry: str) -> tuple[Path, Path | None]:
 
 
 def _find_test(oof: Path) -> Path:
-    stem = _stem(oof)
-    before, found, after = stem.lower().rpartition("oof")
+    stem = _stem(oof).lower()
+    # The word may also be part of the model's name, as in oof_proof.
+    places = [(stem[: at.start()], stem[at.end() :]) for at in re.finditer("oof", stem)][::-1]
     beside = sorted(path for path in oof.parent.iterdir() if _SUFFIX.search(path.name))
-    for word in _TEST_WORDS if found else ():
+    places.sort(key=lambda place: place[0][-1:].isalpha() + place[1][:1].isalpha())
+    for (before, after), word in product(places, _TEST_WORDS):
         matches = [path for path in beside if _stem(path).lower() == before + word + after]
         matches = [path for path in matches if path.suffix == oof.suffix] or matches
         if len(matches) > 1:
             raise StackyardError(f"{oof} could pair with {listed(matches)}. Write {oof}=FILE.")
         if matches:
             return matches[0]
-    names = " or ".join(f"{before}{word}{after}" for word in _TEST_WORDS[:2])
-    looked = f"there is no {names} beside it" if found else "its name does not hold 'oof'"
+    names = " or ".join(word.join(place) for place in places[:1] for word in _TEST_WORDS[:2])
+    looked = f"there is no {names} beside it" if places else "its name does not hold 'oof'"
     raise StackyardError(
         f"Found no test predictions for {oof}: {looked}. Write the pair as {oof}=FILE."
     )

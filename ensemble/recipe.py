@@ -10,6 +10,18 @@ from .names import METHOD_NAMES, STACKER_NAMES
 
 _MOST_CLIMB_WEIGHTS = 100_001
 _COUNTS = ("max_members", "steps", "bags", "restarts", "evaluations", "search_rows")
+_READ_BY = {
+    "weight_range": ("hill_climb",),
+    "weight_step": ("hill_climb",),
+    "per_fold": ("hill_climb",),
+    "steps": ("greedy",),
+    "scale": ("greedy",),
+    "bags": ("greedy",),
+    "restarts": ("restart",),
+    "evaluations": ("anneal", "genetic"),
+    "stacker": ("stack",),
+    "passthrough": ("stack",),
+}
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,19 @@ class Recipe:
     @property
     def limited(self) -> bool:
         return self.max_members is not None or self.max_latency_ms is not None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """No error, as one settings file may serve several methods."""
+        unread = [
+            name
+            for name, methods in _READ_BY.items()
+            if self.method not in methods and getattr(self, name) != getattr(Recipe, name)
+            if not (name == "steps" and self.limited)
+        ]
+        if not unread:
+            return ()
+        return (f"The method '{self.method}' does not read {', '.join(unread)}.",)
 
     def _check_climb(self) -> None:
         low, high = self.weight_range

@@ -1,6 +1,7 @@
 """Find the predictions among the columns of a table that some other program wrote."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from ..problem.schema import Schema
 from ..problem.table import Table
 
 _ID = re.compile(r"(?i:(?:.*[\W_])?id|index|row|unnamed: 0)|.*[a-z\d](?:Id|ID)")
-_BOOKKEEPING = re.compile(r"(?i:k?fold(?:_?\d+)?|repeat|weight|y_?true|truth|actual)")
+_BOOKKEEPING = re.compile(
+    r"(?i:k?fold(?:_?\d+)?|k_fold|holdout|repeat|weight|y_?true|truth|actual)"
+)
 _SUM_TOLERANCE = 0.02
 
 
@@ -31,13 +34,27 @@ def prediction_columns(
         if name not in (*ignored, *targets)
         and not (looks_like_id(name) or _BOOKKEEPING.fullmatch(name))
     ]
+    numbers = [_number_in(name) for name in names]
+    if all(numbers):
+        names.sort(key=lambda name: int(_number_in(name)))
     # Beside other columns, the target's own name holds the truth or a decision.
     return names or [name for name in targets if name in table.positions]
 
 
-def read_scores(table: Table, schema: Schema, ignored: tuple[str, ...] = ()) -> Array:
-    """Rows by outputs, NaN where a cell is empty. Columns are matched by name, else by order."""
+def _number_in(name: str) -> str:
+    return name[len(name.rstrip("0123456789")) :]
+
+
+def read_scores(
+    table: Table, schema: Schema, ignored: tuple[str, ...] = (), like: Sequence[str] = ()
+) -> Array:
+    """Rows by outputs, NaN where a cell is empty.
+
+    Columns are matched by class, else by the names in `like`, else by their number or order.
+    """
     names = prediction_columns(table, schema.targets, (schema.id_column, *ignored))
+    if set(names) == set(like):
+        names = list(like)
     if schema.classes and set(schema.probability_columns) <= set(table.positions):
         names = list(schema.probability_columns)
     by_class = _columns_by_class(table, names, schema)
@@ -57,6 +74,13 @@ def read_scores(table: Table, schema: Schema, ignored: tuple[str, ...] = ()) -> 
     if len(names) == 1 and schema.task is not Task.MULTILABEL:
         return _one_column(table, names[0], schema)
     if len(names) == n_classes > 0:
+        if len(like) == n_classes and any(
+            name in like and name != other for name, other in zip(names, like, strict=True)
+        ):
+            raise StackyardError(
+                f"{table.source} has the columns {listed(names)}, and its OOF predictions have "
+                f"{listed(like)}. Give both the same names."
+            )
         values = _numbers(table, names)
         if schema.task is not Task.BINARY:
             return values
@@ -78,7 +102,7 @@ def _columns_by_class(table: Table, names: list[str], schema: Schema) -> dict[in
     if len(found) == len(schema.classes):
         return found
     # A lone `model_0` is a model's name, and `p_0, p_1, p_2` may count columns, not classes.
-    numbered = [re.sub(r".*?(\d*)$", r"\1", name) for name in names]
+    numbered = [_number_in(name) for name in names]
     if len(names) > 1 and numbered == [str(index) for index in range(len(names))]:
         return {}
     return {
@@ -107,9 +131,14 @@ def _one_column(table: Table, name: str, schema: Schema) -> Array:
             return np.asarray(certain[:, 1:] if schema.task is Task.BINARY else certain)
         if schema.task is Task.BINARY:
             return _numbers(table, [name])
+    named = "" if table.unnamed else f", '{name}',"
+    numbered = not any(isinstance(label, str) for label in schema.classes)
+    other = (
+        ", or blend the numbers as a regression, under a metric such as rmse" if numbered else ""
+    )
     raise StackyardError(
-        f"{table.source} has one column of predictions, '{name}', which does not hold a class in "
-        f"every row. Give a column for each class: {listed(schema.probability_columns)}."
+        f"{table.source} has one column of predictions{named} which does not hold a class in "
+        f"every row. Give a column for each class: {listed(schema.probability_columns)}{other}."
     )
 
 

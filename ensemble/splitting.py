@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..model.blend_combiners import Array
+from ..problem.errors import StackyardError
 from ..problem.folds import Folds, Split
 from ..problem.labels import Labels, Task
 
@@ -28,6 +29,18 @@ def deal(labels: Labels, n_folds: int, seed: int) -> Array:
     fold = np.empty(len(labels), dtype=np.intp)
     fold[order] = np.arange(len(labels)) % n_folds
     return fold
+
+
+def check_groups_whole(fold: Array, labels: Labels, source: str) -> None:
+    """For folds that the user gave. Over time, a group may well come back."""
+    if labels.groups is None or labels.time is not None:
+        return
+    pairs = np.unique(labels.groups * (fold.max() + 1) + fold)
+    if n_split := (np.bincount(pairs // (fold.max() + 1)) > 1).sum():
+        raise StackyardError(
+            f"The folds of {source} split {n_split:,} group(s), so predictions made on them leak. "
+            "Train on folds that keep each group whole, or leave out the groups."
+        )
 
 
 def folds_from(fold: Array, labels: Labels) -> Folds:

@@ -22,13 +22,17 @@ _DESCRIPTION, _ARRAYS, _ESTIMATORS = "blend.json", "blend.npz", "stacker.skops"
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """`members` are candidate keys, in the order in which `predict` takes their scores."""
+    """`members` are candidate keys, in the order in which `predict` takes their scores.
+
+    No value is predicted below `floor`.
+    """
 
     method: str
     members: tuple[str, ...]
     combiner: Combiner
     calibration: LinearStack | None = None
     thresholds: Thresholds | None = None
+    floor: float | None = None
 
     @property
     def weights(self) -> dict[str, float] | None:
@@ -56,6 +60,8 @@ class Blend:
 
     def predict(self, member_scores: MemberScores, features: Features | None = None) -> Prediction:
         scores = self.combiner.combine(member_scores, features)
+        if self.floor is not None:
+            scores = scores.clip(self.floor)
         if self.calibration is not None:
             scores = self.calibration.combine([scores])
         if self.thresholds is not None:
@@ -64,7 +70,11 @@ class Blend:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        description: dict[str, Any] = {"method": self.method, "members": self.members}
+        description: dict[str, Any] = {
+            "method": self.method,
+            "members": self.members,
+            "floor": self.floor,
+        }
         arrays: dict[str, Any] = {}
         for name in _PARTS:
             if (part := getattr(self, name)) is None:
@@ -100,4 +110,9 @@ class Blend:
                 saved.admit(trusted)
                 values["estimators"] = saved.fitted
             parts[name] = kind(**values)
-        return cls(description["method"], tuple(description["members"]), **parts)
+        return cls(
+            description["method"],
+            tuple(description["members"]),
+            floor=description.get("floor"),
+            **parts,
+        )

@@ -33,6 +33,7 @@ _MOST_NUMBERED_CLASSES = 10
 _MOST_CODED_CLASSES = 100
 _CLEARLY_RARER = 0.4
 _MOSTLY_NUMBERS = 0.9
+_FEWEST_STEPS_IN_A_DEVIATION = 50
 _COUNT_NAME = re.compile(
     r"(?:^|[^a-z])(?:counts?|cnt|num|n|number|qty|quantity|price|amount)(?:$|[^a-z])"
 )
@@ -132,7 +133,9 @@ def _multilabel(table: Table, names: tuple[str, ...], task: Task | None) -> Targ
 def _single(cells: Cells, task: Task | None, positive: Label | None, guess: bool) -> Target:
     if task is Task.REGRESSION or (task is None and _is_quantity(cells)):
         target = Target(Task.REGRESSION, (cells.name,), decimal=number_column(cells).decimal)
-        _check_varies(cells, np.unique(target.labels(cells.table)[0].y)[:2].tolist())
+        values = target.labels(cells.table)[0].y
+        _check_varies(cells, np.unique(values)[:2].tolist())
+        _check_precision(cells, values)
         return target
     counts = _class_counts(cells, keep_markers=task is Task.MULTICLASS)
     classes = sorted(counts, key=lambda label: (isinstance(label, str), label))
@@ -242,6 +245,17 @@ def _check_varies(cells: Cells, values: list[Any]) -> None:
         raise StackyardError(
             f"Target '{cells.name}' of {cells.table.source} has {holds}, so there is nothing to "
             "learn. It needs more than one class or value: check --target."
+        )
+
+
+def _check_precision(cells: Cells, values: NDArray[np.float64]) -> None:
+    """Predictions are float32, which cannot tell apart large values that lie close together."""
+    level, spread = float(values.mean()), float(values.std())
+    if spread < _FEWEST_STEPS_IN_A_DEVIATION * float(np.spacing(np.float32(abs(level)))):
+        raise StackyardError(
+            f"Target '{cells.name}' of {cells.table.source} varies by only {spread:.3g} around "
+            f"{level:.10g}, and predictions keep 7 digits. Subtract an offset such as "
+            f"{level:.10g} from it, and add that to the predictions."
         )
 
 

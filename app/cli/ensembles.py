@@ -107,8 +107,19 @@ def blend(
     say(f"On the rows that fitted it, which flatters: {number(summary['fitted_score'])}", "dim")
     used = [(name, weight) for name, weight in summary["weights"].items() if weight != 0]
     say(f"{summary['method']} of {len(used)} of the {len(oof)} files:")
-    used.sort(key=lambda pair: -abs(pair[1] or 0))
-    show_table(["file", ">weight"], ([name, weight and f"{weight:.3f}"] for name, weight in used))
+    weights = summary["weights"]
+    names = sorted(summary["scores"], key=lambda name: -abs(weights.get(name, 0) or 0))
+    show_table(
+        ["file", ">weight", f">own {summary['metric']}"],
+        (
+            [
+                name,
+                "" if weights.get(name) is None else f"{weights[name]:.3f}",
+                number(summary["scores"][name]),
+            ]
+            for name in names
+        ),
+    )
     for note in summary["notes"]:
         say(note)
     if done.out:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..ensemble.members import Members, columns_by_model
+from ..ensemble.members import Members, check_same_order, columns_by_model
 from ..ensemble.outside import read_predictions
 from ..ensemble.outside_blend import BlendResult, blend_members, find_target, make_recipe
 from ..ensemble.pairing import pair_files
 from ..ensemble.prediction_files import Truth, read_oof_files, read_test_files
 from ..ensemble.recipe import Recipe
-from ..ensemble.splitting import folds_from, make_folds
+from ..ensemble.splitting import check_groups_whole, folds_from, make_folds
 from ..model.blend_combiners import Array
 from ..problem.building import check_spec
 from ..problem.encoding import Encoder
@@ -56,6 +56,7 @@ class FileBlend:
             "weights": dict.fromkeys(result.blend.members)
             if weights is None
             else weights.to_dict(),
+            "scores": result.member_scores,
             "out": None if self.out is None else str(self.out),
             "notes": [*result.notes, *filter(None, [self.holds])],
             "warnings": list(result.warnings),
@@ -85,7 +86,16 @@ def blend(
     `options` are the fields of `Recipe`, such as `weights`, `steps`, `stacker` and `seed`.
     """
     truth = as_table(y if hasattr(y, "shape") else np.asarray(y), "y")
-    columns = columns_by_model(oof, len(truth), y.index if hasattr(y, "iloc") else None)
+    columns = columns_by_model(oof, len(truth))
+    check_same_order(
+        columns,
+        y=y,
+        sample_weight=sample_weight,
+        groups=groups,
+        time=time,
+        folds=folds,
+        features=features,
+    )
     recipe = make_recipe(Recipe(method), list(columns), options)
     wide = any(np.ndim(column) > 1 and np.shape(column)[1] > 1 for column in columns.values())
     spec = ProblemSpec(tuple(truth.positions), task, metric, positive=positive)
@@ -150,18 +160,22 @@ def blend_files(
     sample = None if sample_submission is None else read_table(sample_submission, options)
     if sample is not None:
         submission_columns(sample, known.schema, metric)
-    scores, fold = read_oof_files(pairs, known, options)
+    read = read_oof_files(pairs, known, options)
+    scores, fold = read.scores, read.fold
     names, sources = {key: key for key in scores}, {pair.name: str(pair.oof) for pair in pairs}
-    members = Members.checked(known.schema, names, sources, scores, metric, recipe)
+    members = Members.checked(known.schema, names, sources, scores, read.columns, metric, recipe)
     if fold is None:
         folds = make_folds(known.labels, spec.folds or N_FOLDS, recipe.seed)
     else:
         folds = folds_from(fold, known.labels)
     test = None if out is None else read_test_files(pairs, members, sample, options)
     result = blend_members(recipe, members, known.labels, metric, folds, cross_fit)
-    result = replace(result, notes=(*known.notes, *result.notes))
+    result = replace(result, notes=(*known.notes, read.note, *result.notes))
     if out is None or test is None:
         return FileBlend(result)
+    result = replace(
+        result, notes=(*result.notes, *test.notes), warnings=(*result.warnings, *test.warnings)
+    )
     prediction = result.blend.predict([test.scores[key] for key in result.blend.members])
     frame, holds = test.schema.prediction_frame(test.table, prediction), None
     if sample is not None:
@@ -195,6 +209,7 @@ def _codes(values: Any, n_rows: int, name: str) -> Array | None:
 def _folds(given: Any, labels: Labels, seed: int) -> Folds:
     if not isinstance(given, int | np.integer):
         fold = pd.factorize(_per_row(given, len(labels), "folds"), sort=True)[0]
+        check_groups_whole(fold, labels, "`folds`")
         return folds_from(fold, labels)
     if given < 2:
         raise StackyardError(f"folds must be at least 2, not {given}.")

@@ -8,19 +8,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..ensemble.outside import FOLD_COLUMN, align_predictions, check_oof, id_column_in
-from ..ensemble.pulling import fold_scores
+from ..ensemble.oof_checks import check_oof
+from ..ensemble.outside import FOLD_COLUMN, align_predictions, score_names
+from ..ensemble.pulling import Puller, fold_scores
+from ..ensemble.resemblance import check_tests
+from ..ensemble.row_keys import ROW_COLUMN, id_column_in
+from ..learners.catalogue import LEARNER_NAMES
 from ..problem.errors import StackyardError
 from ..problem.labels import Rows, Scores
 from ..problem.problem import EXTRA_ROW, Outline
 from ..problem.spelling import name_of
-from ..problem.table import as_table
+from ..problem.table import Table, as_table
 from ..problem.writing import write_table
 from ..settings import Settings
 from ..studies.records import Records
 from ..tracking import trials
 from ..tracking.oof_files import ID, OofFiles, score_columns, write_scores
-from ..tracking.revisions import Revision, check_label, chosen_revisions, find_revision
+from ..tracking.revisions import check_label, chosen_revisions, find_revision
 from .inputs import load_plugins
 from .inspecting import Entry, entry
 from .observer import SILENT, Observer
@@ -42,7 +46,7 @@ def folds(
         found = find_revision(services.experiment(name), revision)
         outline = found.outline(load_plugins(Settings(plugin=plugins)))
     rows = np.flatnonzero(outline.source_rows != EXTRA_ROW)
-    columns = _row_keys(outline, rows, always=True)
+    columns = _row_keys(outline, rows)
     for repeat, numbers in enumerate(_fold_numbers(outline), 1):
         columns[FOLD_COLUMN if repeat == 1 else f"{FOLD_COLUMN}_{repeat}"] = numbers[rows]
     if len(outline.folds.holdout):
@@ -79,10 +83,14 @@ def log_oof(
             source_rows=outline.source_rows,
         )
         finished = list(trials.finished_trials(found))
-        own = (each.result.score for each in finished if each.learner != trials.IMPORTED)
-        for warning in check_oof(
-            table.source, scores, labels, outline.folds, metric, next(own, None)
-        ):
+        own = [each for each in finished if each.learner != trials.IMPORTED]
+        if run_name in {*LEARNER_NAMES, trials.IMPORTED, *(each.learner for each in own)}:
+            raise StackyardError(
+                f"'{run_name}' is a learner's name, which --runs and --exclude also take. "
+                f"Choose another, such as my_{run_name}."
+            )
+        rival = own[0].result.score if own else None
+        for warning in check_oof(table.source, scores, labels, outline.folds, metric, rival):
             observer.warn(warning)
         namesakes = [each for each in finished if each.run.name == run_name]
         if any(each.learner != trials.IMPORTED for each in namesakes):
@@ -95,7 +103,12 @@ def log_oof(
         folder = Path(tempfile.mkdtemp(dir=services.tracker.scratch))
         OofFiles(outline).write(scores, folder / trials.OOF)
         if test is not None:
-            _write_test(folder / trials.TEST_PREDICTIONS, test, run_name, found, outline)
+            given, reference = as_table(test, f"The test of {run_name}"), found.test_table()
+            path, like = folder / trials.TEST_PREDICTIONS, score_names(table, outline.schema)
+            pair = scores[scored], _write_test(path, given, like, reference, outline)
+            peers = _peer(own[0], reference, outline) if own and reference is not None else []
+            for warning in check_tests({given.source: pair}, labels.task, peers):
+                observer.warn(warning)
         recover(Records(services.ledger, found))
         run = trials.start_import(found, run_name)
         run.upload(*folder.iterdir())
@@ -106,16 +119,29 @@ def log_oof(
         return entry(trials.TrialRun(run, found))
 
 
-def _write_test(path: Path, test: Any, run_name: str, revision: Revision, outline: Outline) -> None:
+def _peer(trial: trials.TrialRun, test: Table, outline: Outline) -> list[tuple[Scores, Scores]]:
+    """A trial's OOF and test predictions, if its models were kept."""
+    puller = Puller(outline)
+    if (member := puller.stored_member(trial)) is None:
+        return []
+    return [
+        (puller.oof(trial)[outline.folds.scored], member.predict(outline.schema.features(test)))
+    ]
+
+
+def _write_test(
+    path: Path, table: Table, like: list[str], reference: Table | None, outline: Outline
+) -> Scores:
     """In the order of the revision's test table, or else as given."""
-    table, schema = as_table(test, f"The test of {run_name}"), outline.schema
-    if (reference := revision.test_table()) is not None:
+    schema = outline.schema
+    if reference is not None:
         ids, n_rows = schema.ids(reference), len(reference)
     else:
         column = id_column_in(table, schema.id_column)
         ids, n_rows = table.cells(column).convert(name_of, object) if column else None, len(table)
-    scores = align_predictions(table, schema, ids, n_rows)
+    scores = align_predictions(table, schema, ids, n_rows, like=like)
     write_scores(path, schema, {} if ids is None else {ID: pa.array(ids)}, scores)
+    return scores
 
 
 def export(
@@ -126,12 +152,12 @@ def export(
         revisions = chosen_revisions(services.experiment(settings.name), settings.revisions)
         stage = Stage(revisions, settings, observer)
         outline, test_rows, written = stage.outline, TestRows(stage), []
-        scored, numbers = outline.folds.scored, _fold_numbers(outline)[0]
+        rows, numbers = np.flatnonzero(outline.source_rows != EXTRA_ROW), _fold_numbers(outline)[0]
         for key in _exported(stage):
             observer.stage(f"Writing {key}")
             pulled, stem = stage.chosen[key], key.replace("/", "_") + suffix
-            keys = _row_keys(outline, scored, always=False) | {FOLD_COLUMN: numbers[scored]}
-            frames = {"oof": _frame(keys, outline, stage.puller.oof(pulled.trial)[scored])}
+            keys = _row_keys(outline, rows) | {FOLD_COLUMN: numbers[rows]}
+            frames = {"oof": _frame(keys, outline, stage.puller.oof(pulled.trial)[rows])}
             if test_rows.covers(pulled):
                 reference, id_column = test_rows.reference, outline.schema.id_column
                 ids = outline.schema.ids(reference)
@@ -158,12 +184,11 @@ def _frame(keys: dict[str, Any], outline: Outline, scores: Scores) -> pd.DataFra
     return pd.DataFrame(keys | dict(zip(score_columns(outline.schema), scores.T, strict=True)))
 
 
-def _row_keys(outline: Outline, rows: Rows, *, always: bool) -> dict[str, Any]:
-    """The ids, or else positions in the user's table where those are not plain from the order."""
+def _row_keys(outline: Outline, rows: Rows) -> dict[str, Any]:
+    """The ids, or else positions in the user's table."""
     if outline.ids is not None:
         return {str(outline.schema.id_column): outline.ids[rows]}
-    positions = outline.source_rows[rows]
-    return {"row": positions} if always or positions[-1] != len(rows) - 1 else {}
+    return {ROW_COLUMN: outline.source_rows[rows]}
 
 
 def _fold_numbers(outline: Outline) -> list[Rows]:

@@ -10,8 +10,10 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
-from stackyard.ensemble.outside import align_predictions, check_oof
+from stackyard.ensemble.oof_checks import check_oof
+from stackyard.ensemble.outside import align_predictions
 from stackyard.ensemble.recipe import Recipe
+from stackyard.model.blend import Blend
 from stackyard.problem.building import build_problem
 from stackyard.problem.errors import StackyardError
 from stackyard.problem.spec import ProblemSpec
@@ -42,12 +44,9 @@ def test_weights_are_by_column_and_predict_applies_them():
         result.predict(OOF[["a", "c"]])
 
 
-def test_the_score_is_cross_fitted_and_follows_a_shuffled_index():
+def test_the_score_is_cross_fitted():
     result = blend(OOF, pd.Series(Y), method="hill_climb")
     assert result.best_single < result.score < result.fitted_score < result.interval[1]
-    assert (
-        blend(OOF.sample(frac=1, random_state=0), pd.Series(Y), "hill_climb").score == result.score
-    )
 
 
 def test_the_task_comes_from_the_labels_and_the_shape():
@@ -237,3 +236,136 @@ def test_blending_files_loads_no_heavy_library(folder):
         "print(sorted({'optuna', 'mlflow', 'sklearn'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+SHUFFLED = np.random.default_rng(1).permutation(N)
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight", "groups", "time", "folds", "features"])
+def test_one_index_in_two_orders_is_refused(name):
+    with pytest.raises(StackyardError, match=f"is that of {name} in another order"):
+        blend(OOF, **{"y": Y, name: pd.Series(Y).iloc[SHUFFLED]})
+
+
+def test_both_ways_to_settle_the_order_work_and_predict_has_the_same_rule():
+    y, expected = pd.Series(Y).iloc[SHUFFLED], roc_auc_score(Y, OOF.mean(axis=1))
+    assert blend(OOF.loc[y.index], y, "mean").score == pytest.approx(expected)
+    result = blend(OOF.to_numpy()[SHUFFLED], y, "mean")
+    assert result.score == pytest.approx(expected)
+    with pytest.raises(StackyardError, match="model 'b' is that of model 'a'"):
+        result.predict({"a": OOF.a, "b": OOF.b.iloc[SHUFFLED], "c": OOF.c})
+
+
+@pytest.mark.parametrize("names", [["pred_0", "pred_1", "pred_2"], ["x", "y", "z"]])
+def test_test_columns_follow_the_names_in_the_oof(folder, names):
+    pd.DataFrame({"churn": ANIMALS[KINDS]}).to_csv("train.csv", index=False)
+    oof = pd.DataFrame(CHANCES[0], columns=names)
+    oof.to_csv("oof0.csv", index=False)
+    oof[names[::-1]].to_csv("sub0.csv", index=False)
+    run(["oof0.csv"], method="mean")
+    np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, 1:], CHANCES[0], atol=1e-6)
+    predicted = blend({"m": oof}, ANIMALS[KINDS], "mean").predict({"m": oof[names[::-1]]})
+    np.testing.assert_allclose(predicted, CHANCES[0], atol=1e-6)
+    oof.set_axis([names[1], names[0], "other"], axis=1).to_csv("sub0.csv", index=False)
+    with pytest.raises(StackyardError, match=r"sub0\.csv has the columns .* same names"):
+        run(["oof0.csv"])
+
+
+def test_raw_ranks_are_scaled_by_their_own_length():
+    ranks = OOF[:50].rank()
+    predicted = blend(OOF.rank(), Y, "mean").predict(ranks)
+    np.testing.assert_allclose(predicted, (ranks.mean(axis=1) - 0.5) / 50, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda p: p.round(), "hard labels"),
+        (lambda p: 0.5 + p / 10, "standard deviation"),
+        (lambda p: p / 100, "a mean of"),
+    ],
+)
+def test_a_test_file_unlike_its_oof_is_flagged(folder, change, message):
+    rewrite("test1.csv", lambda frame: frame.assign(churn=change(frame.churn)))
+    (warning,) = run().result.warnings
+    assert warning.startswith("test1.csv") and message in warning
+
+
+def test_a_flipped_test_file_is_refused(folder):
+    rewrite("test1.csv", lambda frame: frame.assign(churn=1 - frame.churn))
+    with pytest.raises(StackyardError, match=r"^test1\.csv: .* 1 - p"):
+        run()
+
+
+def test_row_is_joined_on_and_files_matched_by_order_are_named(folder):
+    expected = run().result.score
+    rewrite("oof1.csv", lambda f: f.drop(columns="id").assign(row=f.index).iloc[SHUFFLED])
+    rewrite("oof2.csv", lambda frame: frame.rename(columns={"id": "row_id"}))
+    summary = run().summary()
+    assert summary["score"] == expected
+    assert "by 'id' or 'row', but by their order in oof2.csv" in summary["notes"][0]
+    assert list(summary["scores"].values()) == pytest.approx(
+        [roc_auc_score(Y, OOF[m]) for m in OOF]
+    )
+    rewrite("oof1.csv", lambda frame: frame.assign(row=frame.row + 1))
+    with pytest.raises(StackyardError, match="position in the table, from 0"):
+        run()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda f: f.pred.to_numpy()[SHUFFLED], "no better than chance"),
+        (lambda f: f.pred.mask(f.fold == 2, 0), "exactly 0 in 20%"),
+    ],
+)
+def test_a_broken_member_is_flagged(folder, change, message):
+    rewrite("oof1.csv", lambda frame: frame.assign(pred=change(frame)))
+    assert f"oof1.csv is {message}" in run().result.warnings[0]
+
+
+def test_folds_that_split_a_group_are_refused(folder):
+    rewrite("train.csv", lambda frame: frame.assign(home=frame.index // 2))
+    with pytest.raises(StackyardError, match=r"oof0\.csv split 200 group"):
+        run(spec=replace(SPEC, group="home"))
+    with pytest.raises(StackyardError, match="split 200 group"):
+        blend(OOF, Y, groups=np.arange(N) // 2, folds=np.arange(N) % 5)
+
+
+def test_under_rmsle_a_saved_blend_predicts_nothing_negative(tmp_path):
+    blend({"a": SIGNAL}, np.exp(SIGNAL), "mean", "rmsle").blend.save(tmp_path)
+    prediction = Blend.load(tmp_path).predict([np.float32([[-2], [3]])])
+    assert prediction.scores[:, 0].tolist() == prediction.decisions.tolist() == [0, 3]
+
+
+def test_a_file_without_a_header_is_told_so(folder):
+    np.savetxt("sub0.csv", OOF.a[:50])
+    with pytest.raises(
+        StackyardError, match=r"sub0\.csv starts with predictions, not with a header"
+    ):
+        run()
+
+
+def test_a_name_may_hold_oof_twice(folder):
+    Path("oof0.csv").rename("oof_proof.csv")
+    Path("sub0.csv").rename("sub_proof.csv")
+    assert run(["oof_proof.csv"]).n_rows == 50
+
+
+def test_an_option_that_is_not_read_gets_a_note():
+    assert "The method 'mean' does not read steps." in blend(OOF, Y, "mean", steps=3).notes
+    assert blend(OOF, Y, "greedy", steps=3, cross_fit=False).notes == ()
+
+
+def test_numbers_that_cannot_be_blended_get_a_way_out():
+    with pytest.raises(StackyardError, match=r"of predictions which does not .* rmse"):
+        blend(OOF + KINDS[:, None], KINDS, metric="quadratic_kappa")
+    with pytest.raises(StackyardError, match="Subtract an offset"):
+        blend(OOF + 1e9, 1e9 + 10 * SIGNAL, metric="rmse")
+
+
+def test_a_test_file_in_another_order_is_flagged(folder):
+    for name, scores in {"sub0": OOF.a, "test1": OOF.b[SHUFFLED], "test2": OOF.c}.items():
+        scores.to_csv(f"{name}.csv", index=False)
+    (warning,) = run().result.warnings
+    assert warning.startswith("test1.csv agrees far less")
