@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..problem.errors import StackyardError
+from ..problem.features import Features
 from ..problem.labels import Scores
 from ..problem.problem import Problem
 from .base import DirectLearner, GrowingLearner, Learner
@@ -25,6 +26,7 @@ from .trial import Trial, counted_features
 
 __all__ = ["CVResult", "OutOfTime", "cross_validate"]
 
+_TIMED_ROWS = 256
 _GRACE_SECONDS = 0.2
 
 
@@ -39,6 +41,7 @@ class CVResult:
     fit_seconds: float
     predict_seconds: float
     latency_ms: float
+    batch_row_ms: float
     member: Member
 
 
@@ -78,10 +81,10 @@ def cross_validate(
             raise StackyardError(f"{learner.name} predicted NaN or infinity with {config.point}.")
         fold_scores = tuple(_fold_score(problem, *fold) for fold in enumerate(scores))
         score = problem.metric.score(problem.labels.take(scored), oof[scored])
-        latency = _latency_ms(problem, member)
+        speed = _speed_ms(problem, member)
     predict_seconds = predicting + time.perf_counter() - fitted
     fit_seconds = fitted - began - predicting
-    return CVResult(config, oof, fold_scores, score, fit_seconds, predict_seconds, latency, member)
+    return CVResult(config, oof, fold_scores, score, fit_seconds, predict_seconds, *speed, member)
 
 
 class _Fitted(NamedTuple):
@@ -157,15 +160,18 @@ def _assemble(problem: Problem, scores: list[Scores]) -> Scores:
     return (total / np.where(times > 0, times, np.nan)).astype(np.float32)
 
 
-def _latency_ms(problem: Problem, member: Member) -> float:
-    """Timed on one fold model, since the others are alike and waking each one takes time."""
-    row, one = (
-        problem.features.take(problem.folds.scored[:1]),
-        replace(member, models=member.models[:1]),
-    )
-    times = []
-    for _ in range(3):
+def _speed_ms(problem: Problem, member: Member) -> tuple[float, float]:
+    """For one row alone, and for each row of a batch.
+
+    Timed on one fold model, since the others are alike and waking each one takes time.
+    """
+    one, scored = replace(member, models=member.models[:1]), problem.folds.scored
+
+    def timed(features: Features) -> float:
         began = time.perf_counter()
-        one.predict(row)
-        times.append(time.perf_counter() - began)
-    return 1000 * min(times) * len(member.models)
+        one.predict(features)
+        return 1000 * (time.perf_counter() - began) * len(member.models)
+
+    row, batch = (problem.features.take(scored[:count]) for count in (1, _TIMED_ROWS))
+    alone = min(timed(row) for _ in range(3))
+    return alone, max(timed(batch) - alone, 0) / len(batch)

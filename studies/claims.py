@@ -39,6 +39,7 @@ class Outcome:
     result: TrialResult | None = None
     reason: str = ""
     needed_seconds: float | None = None
+    fit_seconds: float = 0.0
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -64,6 +65,9 @@ class Claim:
     state: State
     ended: float | None = None
     outcome: Outcome = Outcome()
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
     @property
     def name(self) -> str:

@@ -7,6 +7,7 @@ standard input, reports on standard output, and kills its workers when its input
 
 from __future__ import annotations
 
+import gc
 import json
 import multiprocessing
 import os
@@ -163,10 +164,14 @@ def main() -> None:
     prepare_process()
     # Schedulers send it to every process. The command gets it too, and closes the input.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    gc.disable()
     for module in _PRELOADED:
         import_module(module)
     # Otherwise each worker, and each replacement, would do it at its first query.
     import_module("sqlalchemy.orm").configure_mappers()
+    # What was imported lasts. Tracing it would cost time, and unshare the workers' memory.
+    gc.freeze()
+    gc.enable()
     try:
         sys.path[:] = pickle.load(sys.stdin.buffer)
         job = pickle.load(sys.stdin.buffer)

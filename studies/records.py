@@ -102,7 +102,9 @@ class Records:
         elif outcome.result:
             runs.finish_trial(run, outcome.result)
         else:
-            runs.abandon_trial(run, _ENDINGS[claim.state][1], claim.state, outcome.reason)
+            runs.abandon_trial(
+                run, _ENDINGS[claim.state][1], claim.state, outcome.reason, outcome.fit_seconds
+            )
 
     def reconcile(self) -> None:
         """Finish publishing each trial that has ended in the ledger but looks as if it runs."""

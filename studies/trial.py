@@ -71,6 +71,7 @@ class TrialRunner:
         rivals = self._rivals(claim) if prunable else []
         pruner = Pruner(rivals[0], metric, len(self.problem.folds.splits)) if rivals else None
         limits = Limits(deadline, self.threads, adapt=self.plan.explore and not search.exact)
+        began = time.monotonic()
         with tempfile.TemporaryDirectory(dir=run.tracker.scratch) as folder:
             try:
                 with self.watched():
@@ -81,7 +82,9 @@ class TrialRunner:
                     raise ValueError(f"its {metric.name} is {result.score}")
                 files = self._write_files(claim, result, Path(folder))
             except HopelessError as hopeless:
-                return State.PRUNED, Outcome(reason=str(hopeless))
+                return State.PRUNED, Outcome(
+                    reason=str(hopeless), fit_seconds=time.monotonic() - began
+                )
             except OutOfTime as late:
                 reason = f"It needed about {late.needed_seconds:.0f} s, more than it was allowed."
                 return State.LATE, Outcome(reason=reason, needed_seconds=late.needed_seconds)
@@ -130,4 +133,5 @@ def _summary(result: CVResult) -> TrialResult:
         result.fit_seconds,
         result.predict_seconds,
         result.latency_ms,
+        result.batch_row_ms,
     )

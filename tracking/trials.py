@@ -33,6 +33,7 @@ class TrialResult:
     fit_seconds: float = 0.0
     predict_seconds: float = 0.0
     latency_ms: float = 0.0
+    batch_row_ms: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,7 @@ class TrialRun:
             metrics["fit_seconds"],
             metrics["predict_seconds"],
             metrics["latency_ms"],
+            metrics["batch_row_ms"],
         )
 
 
@@ -119,6 +121,7 @@ def finish_trial(run: Run, result: TrialResult) -> None:
             "fit_seconds": result.fit_seconds,
             "predict_seconds": result.predict_seconds,
             "latency_ms": result.latency_ms,
+            "batch_row_ms": result.batch_row_ms,
         },
         series={"fold_score": result.fold_scores},
         tags=tags | ({_USED: result.config} if result.config else {}),
@@ -126,8 +129,11 @@ def finish_trial(run: Run, result: TrialResult) -> None:
     run.end()
 
 
-def abandon_trial(run: Run, ending: Ending, state: str, reason: str) -> None:
-    run.log(tags={STATE: state, _REASON: reason})
+def abandon_trial(
+    run: Run, ending: Ending, state: str, reason: str, fit_seconds: float = 0
+) -> None:
+    metrics = {"fit_seconds": fit_seconds} if fit_seconds else {}
+    run.log(metrics=metrics, tags={STATE: state, _REASON: reason})
     run.end(ending)
 
 

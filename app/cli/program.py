@@ -1,5 +1,6 @@
 """The table of commands, and how the program ends."""
 
+import gc
 import logging
 import os
 import sys
@@ -21,6 +22,8 @@ _COMMANDS = {
     "Combine": (*ensembles.COMMANDS, *exchange.COMMANDS),
     "Use": registry.COMMANDS,
 }
+# Imports make a million objects that last, and the default would trace them again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _RESUMABLE = {"run", "tune", "worker"}
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -61,6 +64,7 @@ def run_program() -> None:
     debug = "--debug" in sys.argv
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     _set_up_logging(debug=debug)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     resumable = _RESUMABLE.intersection(arguments[:1])
     advice = " Finished trials are kept: repeat the command to go on." if resumable else ""
     interrupts = Interrupts(f"Stopped.{advice}")
@@ -74,6 +78,9 @@ def run_program() -> None:
         if isinstance(error, StackyardError):
             _end(f"Error: {error}", error.exit_code)
         _end(f"Unexpected {type(error).__name__}: {error}\nAdd --debug to see where.", 1)
+    finally:
+        # Tracing the libraries' objects on the way out would take a second of the user's time.
+        gc.freeze()
 
 
 def _set_up_logging(*, debug: bool) -> None:

@@ -70,9 +70,7 @@ def _record_duel(challenger: Contender, stage: Stage, ensemble: Ensemble) -> Non
 
 
 def _affordable_rows(stage: Stage, ensemble: Ensemble) -> int:
-    """Taking the champion to be about as quick as the challenger's members were."""
-    splits = stage.outline.folds.splits
-    seconds = sum(stage.chosen[key].trial.result.predict_seconds for key in ensemble.blend.members)
-    # A trial predicts a row with one fold's model. A new row meets every fold's.
-    per_row = seconds * len(splits) / sum(len(split.valid) for split in splits)
+    """Taking the champion to be about as quick as the challenger's members are."""
+    results = (stage.chosen[key].trial.result for key in ensemble.blend.members)
+    per_row = sum(result.batch_row_ms for result in results) / 1000
     return max(round(_SECONDS_FOR_THE_CHAMPION / max(per_row, 1e-6)), _FEWEST_ROWS_SAMPLED)

@@ -94,7 +94,8 @@ def fit(data: Data, settings: Settings, started: float, observer: Observer = SIL
         records = Records(stack.enter_context(connect(workspace)).ledger, built.stage.revision)
         model = built.model
         deadline = None if settings.seconds is None else started + settings.seconds
-        studies = _Studies(records, built.stage, problem, settings, data, deadline).read()
+        floor = model.blend.floor
+        studies = _Studies(records, built.stage, problem, settings, data, deadline, floor).read()
         summary = built.summary if settings.name else replace(built.summary, tracking_uri="")
         splits = [(split.train, split.valid) for split in problem.folds.splits]
         return Fit(model, summary, _leaderboard(built), studies, splits)
@@ -141,6 +142,7 @@ class _Studies:
     settings: Settings
     data: Data
     deadline: float | None
+    floor: float | None
 
     def read(self) -> dict[str, StudyResults]:
         plan, studies = make_plan(self.settings, self.problem, SILENT), {}
@@ -165,7 +167,7 @@ class _Studies:
                 return refitted
         chosen = pulled.key in stage.chosen
         member = stage.member(pulled.key) if chosen else stage.puller.stored_member(pulled.trial)
-        blend = Blend("best", (pulled.key,), Average(task, np.ones((1, 1))))
+        blend = Blend("best", (pulled.key,), Average(task, np.ones((1, 1))), floor=self.floor)
         return member and Model(self.problem.schema, (member,), blend)
 
     def _may_refit(self, trial_seconds: float) -> bool:

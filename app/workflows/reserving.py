@@ -5,20 +5,23 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from statistics import fmean
 
 from ..ensemble.building import estimate_seconds, warm_up
 from ..ensemble.candidates import KEPT_PER_FAMILY
 from ..ensemble.recipe import Recipe
 from ..problem.metrics import Metric
+from ..studies.claims import Claim
 from ..studies.outages import patiently
 from .attesting import seconds_to_attest
 from .tuning import Tuning
 
-_FIXED_SECONDS = 1.2
+_FIXED_SECONDS = 0.6
 _SECONDS_TO_LIST_A_RUN = 0.001
 _SECONDS_TO_COPY_A_MEMBER = 0.04
 _SECONDS_TO_WRITE_A_CELL = 1.5e-6
 _LARGEST_SHARE_FOR_BLENDING = 0.12
+_LARGEST_SHARE_FOR_A_MEMBER = 0.15
 _CHANGE_WORTH_WRITING = 0.2
 _NEEDED_TO_FINISH = ("mlflow.pyfunc", "lightgbm", "sklearn.ensemble")
 
@@ -45,28 +48,40 @@ class Reserve:
             return None
         return max(self._deadline - self._after_blending, time.monotonic())
 
+    def too_slow(self) -> list[Claim]:
+        """The trials that would take too much of the time to predict with, if any others do not."""
+        if self._deadline is None:
+            return []
+        costs = self._prediction_seconds()
+        allowed = _LARGEST_SHARE_FOR_A_MEMBER * (self._tuning.budget.seconds or 0)
+        allowed = max(allowed, min(costs.values(), default=0))
+        return [claim for claim, seconds in costs.items() if seconds > allowed]
+
+    def _prediction_seconds(self) -> dict[Claim, float]:
+        tuning = self._tuning
+        history = patiently(lambda: tuning.records.ledger.history(tuning.revision.id))
+        return {
+            claim: result.batch_row_ms * self._n_predicted / 1000
+            for claim in history
+            if (result := claim.outcome.result)
+        }
+
     def _estimate(self) -> tuple[float, float]:
         tuning, problem = self._tuning, self._tuning.problem
-        history = patiently(lambda: tuning.records.ledger.history(tuning.revision.id))
+        costs, too_slow = self._prediction_seconds(), set(self.too_slow())
         by_family: dict[str, list[float]] = {}
-        for claim in history:
-            if result := claim.outcome.result:
-                by_family.setdefault(claim.family, []).append(result.predict_seconds)
+        for claim, seconds in costs.items():
+            if claim not in too_slow:
+                by_family.setdefault(claim.family, []).append(seconds)
         shortlisted = sum(min(len(each), KEPT_PER_FAMILY) for each in by_family.values())
         blending = estimate_seconds(shortlisted + 2, problem.labels, problem.folds, self._recipe)
         blending = min(blending, _LARGEST_SHARE_FOR_BLENDING * (tuning.budget.seconds or 0))
-        # A trial predicts each scored row with one model a repeat. A test row meets every model.
-        validated = sum(len(split.valid) for split in problem.folds.splits)
-        n_models = 1 if problem.folds.forward else len(problem.folds.splits)
-        one_of_each = sum(sum(each) / len(each) for each in by_family.values())
-        predicting = one_of_each * self._n_predicted * n_models / validated
+        # An ensemble has about as many members as there are families.
+        predicting = sum(map(fmean, by_family.values()))
         writing = self._n_predicted * (problem.labels.n_outputs + 3) * _SECONDS_TO_WRITE_A_CELL
-        overhead = (
-            len(history) * _SECONDS_TO_LIST_A_RUN + len(by_family) * _SECONDS_TO_COPY_A_MEMBER
-        )
-        return blending, _FIXED_SECONDS + seconds_to_attest(
-            tuning.revision
-        ) + overhead + predicting + writing
+        copying = len(costs) * _SECONDS_TO_LIST_A_RUN + len(by_family) * _SECONDS_TO_COPY_A_MEMBER
+        registering = _FIXED_SECONDS + seconds_to_attest(tuning.revision) + copying
+        return blending, registering + predicting + writing
 
 
 @contextmanager

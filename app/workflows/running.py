@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ..ensemble.methods import check_recipe
-from ..problem.errors import StackyardError
+from ..problem.errors import StackyardError, listed
 from ..settings import Settings
 from ..studies.pool import Pool
 from ..studies.progress import read_progress
@@ -78,6 +78,11 @@ def fitted(
 
         if like:
             settings = replace(settings, runs=tuning.runs_of(plan.first))
+        elif slow := reserve.too_slow():
+            names = listed(claim.name for claim in slow)
+            observer.note(f"Leaving out {names}: too slow to predict these rows within --time.")
+            run_ids = (str(claim.outcome.run_id) for claim in slow)
+            settings = replace(settings, exclude=(*settings.exclude, *run_ids))
         revisions = chosen_revisions(
             tuning.revision.experiment, settings.revisions, tuning.revision
         )
