@@ -18,6 +18,8 @@ from .table import Table, as_table
 
 # Spreadsheets keep 15 digits and pandas may misread the last one, so about 11 are compared.
 _IGNORED_BITS = 16
+_LARGEST_EXACT = 1e15
+_SMALLEST_TIMESTAMP = 1e9
 _FINGERPRINT_LENGTH = 16
 
 
@@ -63,11 +65,15 @@ def _hash_name(value: Any) -> int:
 
 
 def _hash_numbers(numbers: NDArray[np.float64]) -> NDArray[np.uint64]:
-    numbers = numbers + 0.0  # A copy, in which -0.0 is 0.0.
-    numbers[np.isnan(numbers)] = np.inf
-    return (numbers.view(np.uint64) + np.uint64(1 << (_IGNORED_BITS - 1))) >> np.uint64(
-        _IGNORED_BITS
-    )
+    """As float32, so that such a copy of a row is known, unless that would merge ids or times."""
+    size, whole = np.abs(numbers), numbers == np.rint(numbers)
+    narrow = ~whole & (size < _SMALLEST_TIMESTAMP)
+    numbers = np.where(np.isnan(numbers), np.inf, numbers)
+    numbers[narrow] = numbers[narrow].astype(np.float32)
+    bits = (numbers + 0.0).view(np.uint64)  # The sum turns -0.0 into 0.0.
+    ignored = np.uint64(_IGNORED_BITS)
+    rounded = (bits + np.uint64(1 << (_IGNORED_BITS - 1))) >> ignored << ignored
+    return np.where(whole & (size < _LARGEST_EXACT), bits, rounded)
 
 
 def _mixed(values: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -27,6 +27,8 @@ _RUN_ON_ID = re.compile(r"(?!.*(?:paid|bid|acid)$)\w+id", re.IGNORECASE)
 _NEARLY_UNIQUE = 0.95
 _NEARLY_ALL_TIMES = 0.9
 _ENOUGH_TO_TELL = 20
+_LONGEST_COUNT = 20
+_YEARS = range(1700, 2101)
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,7 @@ def assign_roles(table: Table, whole: Table, spec: ProblemSpec, guess: bool) -> 
     names = [n for n in table.positions if n not in {*spec.target, *spec.drop, *set_aside}]
     id_like = []
     if guess and len(names) > 1:
-        id_like = [
-            name for name in names if name not in declared and _is_id(whole.cells(name), spec)
-        ]
+        id_like = [name for name in names if name not in declared and _is_id(whole.cells(name))]
     columns, constant, codes = [], [], []
     for name in (name for name in names if name not in id_like):
         column = fit_column(table, name, spec.text, spec.categorical)
@@ -78,7 +78,7 @@ def assign_roles(table: Table, whole: Table, spec: ProblemSpec, guess: bool) -> 
     return Roles(Encoder(tuple(columns)), id_column, tuple(notes))
 
 
-def _is_id(cells: Cells, spec: ProblemSpec) -> bool:
+def _is_id(cells: Cells) -> bool:
     """Codes that are named like an id and hardly repeat, or a first column that counts rows."""
     leads = cells.table.positions[cells.name] == 0 and len(cells.table) >= _ENOUGH_TO_TELL
     if _ID_NAME.fullmatch(cells.name) or (leads and _RUN_ON_ID.fullmatch(cells.name)):
@@ -86,10 +86,15 @@ def _is_id(cells: Cells, spec: ProblemSpec) -> bool:
         is_measured = any(re.fullmatch(r"-?\d*[.,]\d+", name) for name in names[:_ENOUGH_TO_TELL])
         is_unique = len(set(names)) >= _NEARLY_UNIQUE * len(names)
         return is_unique and not is_measured and not _are_times(names)
-    if spec.id or not leads or not all(str(value).strip().isdecimal() for value in cells.sample):
+    if not leads or not all(str(value).strip().isdecimal() for value in cells.sample):
         return False
     names = cells.convert(name_of, object).tolist()
-    return any(set(names) == set(map(str, range(start, start + len(names)))) for start in (0, 1))
+    first = min(names, key=lambda name: (len(name), name))
+    if not first.isdecimal() or len(first) > _LONGEST_COUNT:
+        return False
+    counted = range(int(first), int(first) + len(names))
+    are_years = counted[0] in _YEARS and counted[-1] in _YEARS
+    return not are_years and set(names) == set(map(str, counted))
 
 
 def _never_repeats(column: Column, rows: int) -> bool:

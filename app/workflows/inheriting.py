@@ -7,6 +7,7 @@ from typing import Any
 from ..problem.errors import StackyardError
 from ..settings import OPTIONS, Settings
 from ..tracking.experiments import experiment_names
+from .inputs import problem_spec
 from .likeness import liked_revision, names_a_version
 from .observer import Observer
 from .preparing import default_name
@@ -27,7 +28,11 @@ def inherit(settings: Settings, observer: Observer) -> tuple[Settings, set[str]]
         if name is None and by_file in experiment_names(services.tracker):
             name = by_file
         revision = liked_revision(services, name, like)
-        earlier = revision.options()
+        earlier, id_column = revision.options(), revision.schema().id_column
+    # An id that was inferred then may not look like one in the new rows.
+    named = {part for name in problem_spec(settings).named_columns for part in name.split(",")}
+    if id_column and id_column not in named:
+        earlier["id"] = id_column
     taken: dict[str, Any] = {}
     for key, value in earlier.items():
         if getattr(settings, key) != getattr(Settings, key):
@@ -46,6 +51,8 @@ def inherit(settings: Settings, observer: Observer) -> tuple[Settings, set[str]]
     if taken:
         observer.note(f"As in {like}: {' '.join(_as_typed(*pair) for pair in taken.items())}")
     optional = {column for key in _MAY_BE_ABSENT for column in taken.get(key, ())}
+    if "id" in taken:
+        optional.add(taken["id"])
     return replace(settings, name=settings.name or revision.experiment.name, **taken), optional
 
 

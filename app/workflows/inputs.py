@@ -49,6 +49,8 @@ def fitted_to_header(
         return tuple(name for name in flat if name in table.positions or name not in optional)
 
     changed: dict[str, Any] = {key: split(getattr(spec, key)) for key in _COLUMN_LISTS}
+    if spec.id in optional and spec.id not in table.positions:
+        changed["id"] = None
     return replace(spec, **changed)
 
 

@@ -103,7 +103,9 @@ def test_what_is_left_out_is_counted_and_named(customers, build):
         ("userid", range(500, 540), True),
         ("record", range(1, 41), True),
         ("year", range(1980, 2020), False),
-        ("paid", range(500, 540), False),
+        ("instant", range(301, 341), True),
+        ("instant", range(2090, 2130), True),
+        ("paid", range(500, 580, 2), False),
         ("shop_id", [1, 2] * 20, False),
     ],
 )

@@ -201,3 +201,15 @@ def test_row_hashes_change_with_any_feature_or_the_target(customers, build):
         row_hashes(schema, [row | {"v(g)": np.nextafter(row["v(g)"], 0), "customer_id": "x"}])
         == hashes[0]
     )
+
+
+def test_row_hashes_survive_float32_and_keep_large_integers_and_times_apart(build):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": random.normal(size=60) * np.logspace(-6, 6, 60)})
+    rows["y"] = random.normal(size=60)
+    problem = build(rows)
+    copy = rows.astype(np.float32)
+    assert row_hashes(problem.schema, copy).tolist() == problem.row_hashes.tolist()
+
+    large = [2.0**24, 2.0**24 + 1, 1.7e9 + 0.25, 1.7e9 + 0.75, 1.7e12, 1.7e12 + 1]
+    assert len(set(row_hashes(problem.schema, {"x": large, "y": [1] * 6}).tolist())) == 6
