@@ -67,11 +67,18 @@ class Figures:
     interval: Interval
 
     def __str__(self) -> str:
+        new, old = _plain(self.challenger, 5), _plain(self.champion, 5)
+        gain, low, high = (_plain(each, 3, sign=True) for each in (self.gain, *self.interval))
         return (
-            f"{self.metric} {self.challenger:.5g} against the champion's {self.champion:.5g} on "
-            f"{self.rows:,} rows ({self.basis}): gain {self.gain:+.3g}, 95% interval "
-            f"{self.interval[0]:+.3g} to {self.interval[1]:+.3g}."
+            f"{self.metric} {new} against the champion's {old} on {self.rows:,} rows "
+            f"({self.basis}): gain {gain}, 95% interval {low} to {high}."
         )
+
+
+def _plain(value: float, digits: int, *, sign: bool = False) -> str:
+    """A large number in full, not as a power of ten."""
+    form = ",.0f" if abs(value) >= 10 ** (digits - 1) else f".{digits}g"
+    return format(value, f"+{form}" if sign else form)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any, Literal, Self
+from urllib.parse import unquote, urlsplit
 
 from ..problem.errors import StackyardError
 from .failures import http_status
@@ -101,7 +102,7 @@ def move_champion(
     """Move the alias and record it, unless the champion is no longer `expected`."""
     step = _take_turn(registry, expected)
     _require_champion(registry, registry.aliases().get(CHAMPION), expected)
-    move = Move(step, action, version, expected, _user(), _now(), evidence)
+    move = Move(step, action, version, expected, _user(registry), _now(), evidence)
     # After a kill between these two, the version shows as ungated and `rollback` undoes it.
     registry.set_alias(CHAMPION, version)
     registry.set_tag(version, f"{_MOVE}{step}", json.dumps(asdict(move)))
@@ -111,7 +112,7 @@ def move_champion(
 def record_refusal(
     registry: Registry, version: int, champion: int | None, evidence: Mapping[str, Any]
 ) -> None:
-    refusal = {"champion": champion, "by": _user(), "at": _now(), "evidence": evidence}
+    refusal = {"champion": champion, "by": _user(registry), "at": _now(), "evidence": evidence}
     registry.set_tag(version, REFUSAL, json.dumps(refusal))
 
 
@@ -169,7 +170,11 @@ def _require_champion(registry: Registry, found: int | None, expected: int | Non
         )
 
 
-def _user() -> str:
+def _user(registry: Registry) -> str:
+    workspace = registry.tracker.workspace
+    # A login in the address is the one that the server sees, whatever the environment holds.
+    if workspace.on_server and (address := urlsplit(workspace.tracking_uri)).password:
+        return unquote(address.username or "unknown")
     try:
         return os.environ.get("MLFLOW_TRACKING_USERNAME") or getpass.getuser()
     except (KeyError, OSError):  # A container may run under an id that has no name.

@@ -50,6 +50,13 @@ class OutsideModel:
         names = getattr(self._estimator, "feature_names_in_", None)
         return None if names is None else list(names)
 
+    @property
+    def output_columns(self) -> list[str]:
+        """Those that its signature names."""
+        outputs = self.pyfunc.metadata.get_output_schema()
+        named = outputs and outputs.has_input_names()
+        return [str(name) for name in outputs.input_names()] if named else []
+
     def predict(self, table: Table) -> tuple[Any, pd.DataFrame | None]:
         """Its output, and each class's probability if there is a classifier behind it.
 

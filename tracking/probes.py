@@ -1,8 +1,10 @@
 """Made-up rows with a model's answers to them, to show later that it still gives the same."""
 
 import json
+import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -79,7 +81,6 @@ def trying_elsewhere(folder: Path, plugins: Sequence[str]) -> Iterator[Callable[
 
     Yields a function that waits for that process, and returns what went wrong.
     """
-    command = [sys.executable, "-P", "-B", "-W", "ignore", "-m", __name__, str(folder), *plugins]
 
     def fault() -> str | None:
         try:
@@ -91,13 +92,20 @@ def trying_elsewhere(folder: Path, plugins: Sequence[str]) -> Iterator[Callable[
         last = errors.decode(errors="replace").strip().rpartition("\n")[2]
         return last[:_LONGEST_FAULT] or f"The process ended with code {process.returncode}."
 
-    with subprocess.Popen(
-        command, env=child_environment(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    ) as process:
-        try:
-            yield fault
-        finally:
-            process.kill()
+    with tempfile.TemporaryDirectory(prefix="stackyard-", ignore_cleanup_errors=True) as scratch:
+        # MLflow unquotes a model's path again after it has resolved it, so no quoting survives.
+        if "%" in str(folder):
+            folder = shutil.copytree(folder, Path(scratch, "model"))
+        with subprocess.Popen(
+            [sys.executable, "-P", "-B", "-W", "ignore", "-m", __name__, str(folder), *plugins],
+            env=child_environment(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        ) as process:
+            try:
+                yield fault
+            finally:
+                process.kill()
 
 
 def _try_here(folder: str, *plugins: str) -> str | None:

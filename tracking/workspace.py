@@ -52,7 +52,11 @@ class Workspace:
 
     @property
     def storage_url(self) -> str:
-        return self.shared_storage or sqlite_url(self.root / "optuna.db")
+        return self.shared_storage or sqlite_url(self.study_database)
+
+    @property
+    def study_database(self) -> Path:
+        return self.root / "optuna.db"
 
     @property
     def tracking_database(self) -> Path:

@@ -1,6 +1,7 @@
 """Opening the MLflow UI on an experiment."""
 
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 from ..problem.errors import StackyardError
 from ..tracking.experiments import experiment_names
@@ -22,10 +23,15 @@ def browse(
         else:
             page = scored_runs_page(services.experiment(name))
         if workspace.on_server:
-            show(f"{redact(workspace.tracking_uri).rstrip('/')}/{page}", False)
+            show(f"{without_login(workspace.tracking_uri).rstrip('/')}/{page}", False)
             return
         observer.stage("Starting the MLflow UI")
         with ui_server(workspace, port) as (address, server):
             show(f"{address}/{page}", True)
             code = server.wait()
         raise StackyardError(f"The MLflow server ended with code {code}. Repeat the command.")
+
+
+def without_login(url: str) -> str:
+    parts = urlsplit(url)
+    return redact(parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())

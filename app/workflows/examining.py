@@ -78,24 +78,33 @@ class Examination:
 
 
 def check_inputs(champion: Contender | OutsideModel, schema: Schema) -> Check:
-    """Whether requests that the champion answers today would still be answered."""
+    """Whether requests that the champion answers today would still be answered, in its columns."""
     probe = None
     if isinstance(champion, Contender):
         sent: list[str] | None = [column.name for column in champion.schema.columns]
-        probe = Probe.load(champion.folder)
+        answered, probe = _output_columns(champion.schema), Probe.load(champion.folder)
     else:
-        sent = champion.input_columns
+        sent, answered = champion.input_columns, champion.output_columns
+    faults = []
+    if sent is not None and (new := sorted({column.name for column in schema.columns} - {*sent})):
+        faults.append(f"It needs {listed(new)}, and the champion does not.")
+    if lost := sorted({*answered} - {*_output_columns(schema)}):
+        faults.append(f"Its answers lack {listed(lost)}, which the champion's have.")
+    advice = "Once callers are ready, pass --allow-new-columns."
+    if faults:
+        return Check(INPUTS, False, " ".join([*faults, advice]))
     if sent is None:
         return Check(INPUTS, True, "Not checked: the champion does not name its inputs.")
-    advice = "Once callers are ready, pass --allow-new-columns."
-    if new := sorted({column.name for column in schema.columns} - {*sent}):
-        return Check(INPUTS, False, f"It needs {listed(new)}, and the champion does not. {advice}")
     try:
         if probe:
             schema.features(as_table(probe.frame, "a request that suits the champion"))
     except StackyardError as error:
         return Check(INPUTS, False, f"{error} {advice}")
     return Check(INPUTS, True, "It takes the champion's inputs.")
+
+
+def _output_columns(schema: Schema) -> list[str]:
+    return [*filter(None, [schema.id_column]), *schema.targets, *schema.probability_columns]
 
 
 def _check_loading(challenger: Contender, fault_elsewhere: Callable[[], str | None]) -> Check:

@@ -8,7 +8,7 @@ from ..learners.config import Config
 from ..learners.space import Value
 from ..problem.errors import StackyardError
 from ..settings import Settings
-from ..studies.progress import read_progress
+from ..studies.progress import logged_progress, read_progress
 from ..tracking.revisions import all_revisions, chosen_revisions, find_revision
 from ..tracking.trials import TrialRun, finished_trials
 from .services import connect
@@ -43,10 +43,15 @@ class Leaderboard:
 def status(name: str | None) -> Status:
     with connect() as services:
         experiment = services.experiment(name)
-        revision, ledger = find_revision(experiment), services.ledger
-        budgets = ledger.budgets(experiment.name, only_open=True)
-        budget = next((each for each in budgets if each.revision == revision.id), None)
-        return Status.of(revision, read_progress(ledger, revision, budget))
+        revision, workspace = find_revision(experiment), services.workspace
+        # Opening a study database that is not there would create it.
+        if workspace.shared_storage or workspace.study_database.exists():
+            ledger = services.ledger
+            budgets = ledger.budgets(experiment.name, only_open=True)
+            budget = next((each for each in budgets if each.revision == revision.id), None)
+            if budget or ledger.history(revision.id):
+                return Status.of(revision, read_progress(ledger, revision, budget))
+        return Status.of(revision, logged_progress(revision))
 
 
 def leaderboard(settings: Settings, top: int | None) -> Leaderboard:

@@ -25,6 +25,7 @@ from .predicting import find_registry
 from .services import Services, connect
 
 Outcome = Literal["promoted", "passed", "refused", "unchanged"]
+_ROLLED_BACK = "rolled back"
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,16 @@ def promote(
     with connect() as services:
         registry = _own_registry(services, settings.name)
         challenger = registry.find(CHALLENGER if number is None else str(number))
+        policy = policy or Policy()
+        on_purpose = number is not None or policy.force
         name, number, previous = registry.name, challenger.number, registry.aliases().get(CHAMPION)
         if number == previous:
             return Promotion(name, number, previous, "unchanged")
+        if not on_purpose and _standing(challenger, History.read(registry)) == _ROLLED_BACK:
+            detail = f"This version was rolled back. To promote it again, pass --version {number}."
+            return Promotion(name, number, previous, "refused", (Check("undone", False, detail),))
         champion = None if previous is None else registry.find(str(previous))
         examination = Examination(registry, challenger, champion, table, settings, observer)
-        policy = policy or Policy()
         verdict = _decide(examination, policy)
         evidence = asdict(verdict) | {"policy": asdict(policy)}
         outcome: Outcome = "passed" if verdict.passed else "refused"
@@ -168,7 +173,7 @@ def _standing(version: Version, history: History) -> str | None:
         return "ungated"
     for move in reversed(history.moves):
         if move.action == "rollback" and move.previous == version.number:
-            return "rolled back"
+            return _ROLLED_BACK
         if move.version == version.number:
             return move.summary
     return "refused" if REFUSAL in version.tags else None

@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,11 @@ from stackyard.studies.warm_pool import pool_for_fit
 from stackyard.tracking.probes import Probe, trying_elsewhere
 from stackyard.tracking.registry import Registry
 from stackyard.workflows import promoting, running
-from stackyard.workflows.examining import Examination
+from stackyard.workflows.examining import Examination, check_inputs
+from stackyard.workflows.inheriting import inherit
 from stackyard.workflows.observer import SILENT
 from stackyard.workflows.pairing import Contender
+from stackyard.workflows.preparing import read_problem
 from stackyard.workflows.services import connect
 
 FULL, BLIND, GROWN, WIDER = 1, 2, 3, 4
@@ -195,6 +198,30 @@ def test_a_labelled_file_is_used_without_the_rows_that_either_trained_on(registr
     assert compare(registry, GROWN, FULL, "mixed.parquet").figures.rows == 400
 
 
+def test_an_output_column_that_is_lost_fails_the_inputs_check(registry):
+    champion = Contender("", registry.folder(registry.find(str(FULL))))
+    schema = champion.schema
+    respelt = replace(schema, target=replace(schema.target, classes=("no", "Yes")))
+
+    assert check_inputs(champion, schema).passed
+    for changed, lost in ((respelt, "proba_yes"), (replace(schema, id_column=None), "customer_id")):
+        check = check_inputs(champion, changed)
+        assert not check.passed
+        assert f"lack {lost}," in check.detail
+
+
+@pytest.mark.filterwarnings("ignore:Ids in column")
+@pytest.mark.parametrize("kept", [True, False])
+def test_like_keeps_the_earlier_id_column_if_the_table_has_it(registry, kept):
+    rows = pd.read_csv("later.csv").assign(customer_id=np.arange(200) // 2)
+    rows.drop(columns=[] if kept else "customer_id").to_csv("next.csv", index=False)
+
+    settings, optional = inherit(Settings(data=Path("next.csv"), like="churn/1"), SILENT)
+
+    schema = read_problem(settings, SILENT, optional).schema
+    assert (schema.id_column, len(schema.columns)) == ("customer_id" if kept else None, 5)
+
+
 def test_a_file_without_the_target_is_an_error_not_a_refusal(registry):
     pd.read_csv("fresh.csv").drop(columns="churned").to_csv("bare.csv", index=False)
 
@@ -237,7 +264,7 @@ def test_probe_rows_are_made_up_and_tell_models_apart(registry):
 
 
 def test_the_load_check_runs_the_code_that_the_model_carries(registry, tmp_path):
-    folder = shutil.copytree(registry.folder(registry.find(str(FULL))), tmp_path / "model")
+    folder = shutil.copytree(registry.folder(registry.find(str(FULL))), tmp_path / "a%20b")
     (source,) = folder.glob("code/*/learners/member.py")
     source.write_text(source.read_text() + BROKEN_CODE)
 

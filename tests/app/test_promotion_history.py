@@ -1,15 +1,19 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from stackyard.problem.errors import StackyardError
 from stackyard.settings import Settings
-from stackyard.tracking.history import ChampionChangedError, History, move_champion
+from stackyard.tracking.history import ChampionChangedError, History, _user, move_champion
 from stackyard.tracking.registry import Registry
+from stackyard.tracking.workspace import Workspace
 from stackyard.workflows import promoting
+from stackyard.workflows.browsing import without_login
 from stackyard.workflows.ensembling import ensemble
+from stackyard.workflows.inspecting import status
 from stackyard.workflows.services import connect
 
 PASSED = {"waived": []}
@@ -112,3 +116,40 @@ def test_another_teams_model_is_left_alone_until_it_is_adopted(trained):
         (2, ("challenger",), None),
         (1, ("champion",), "ungated"),
     ]
+
+
+def test_a_retried_promote_does_not_undo_a_rollback(registry):
+    registry.set_alias("challenger", 2)
+    promote(registry, 1, 2)
+    promoting.rollback(None)
+
+    result = promoting.promote(Settings())
+
+    assert (result.outcome, registry.aliases()["champion"]) == ("refused", 1)
+    assert "--version 2" in result.checks[0].detail
+    assert promoting.promote(Settings(), 2).outcome == "promoted"
+
+
+def test_a_login_in_the_address_is_recorded_and_kept_out_of_links(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "other")
+    address = "http://ann%40team:secret@127.0.0.1:5000/mlflow"
+    tracker = SimpleNamespace(workspace=Workspace(tmp_path, None, address))
+
+    assert _user(Registry(tracker, "churn")) == "ann@team"
+    assert without_login(address) == "http://127.0.0.1:5000/mlflow"
+
+
+def test_status_counts_from_mlflow_when_the_study_database_is_gone(trained):
+    before = status(None).progress
+    for file in trained.folder.glob(".stackyard/optuna.db*"):
+        file.unlink()
+
+    after = status(None).progress
+
+    assert after.trials == before.trials
+    assert after.trials.finished == 8
+    assert after.learners == before.learners
+    assert not Workspace.locate().study_database.exists()
+    with connect() as services:
+        assert not services.ledger.budgets("churn", only_open=True)
+    assert status(None).progress == after

@@ -155,3 +155,12 @@ def test_labels_and_values_from_any_pyfunc():
 def test_an_output_that_cannot_be_read_is_not_guessed_at(output):
     with pytest.raises(StackyardError, match="champion"):
         read_output(output, None, THREE, 2)
+
+
+def test_large_figures_are_written_in_full():
+    figures = Figures("test", "rmse", 100, 130_000.0, 122_740.0, 7260.0, (-0.5, 14_000.0))
+
+    assert str(figures) == (
+        "rmse 122,740 against the champion's 130,000 on 100 rows (test): "
+        "gain +7,260, 95% interval -0.5 to +14,000."
+    )
