@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from ..problem.errors import StackyardError
-from ..reports.formats import number
+from ..reports.formats import number, signed
 from ..settings import Group, Settings
 from .options import Json, observing, with_settings
-from .results import show_summary
+from .results import show_summary, signed_span
 from .terminal import say, show_json, show_table, span, spread
 
 _OF_THE_TRUTH = ("target", "task", "metric", "positive", "id", "weight")
@@ -46,7 +46,7 @@ def ensemble(
         (
             [
                 *(row.name, number(row.score), spread(row.fold_mean, row.fold_std)),
-                *(f"{row.gain:+.2g}", "{:+.2g} to {:+.2g}".format(*row.gain_interval)),
+                *(signed(row.gain), signed_span(row.gain_interval)),
                 *(row.members, f"{row.seconds:.2f}"),
             ]
             for row in rows

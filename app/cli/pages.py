@@ -68,6 +68,8 @@ def profile(settings: Settings, out: _Out = Path("profile.html"), as_json: Json 
     if (hidden := len(done.warnings) - _MOST_WARNINGS_SHOWN) > 0:
         say(f"The page has {counted(hidden, 'more warning')}.", "yellow")
     say(f"Wrote {done.path}.")
+    if not done.learnable:
+        return
     targets = [word for name in settings.target or ("COLUMN",) for word in ("--target", name)]
     say_next("run", str(settings.data), *targets, *_problem_options(settings))
 

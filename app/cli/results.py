@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from ..reports.formats import counted, duration, number
+from ..reports.formats import counted, duration, number, signed
 from .terminal import console, say, say_next, show_json, show_table, span, table
 
 if TYPE_CHECKING:
@@ -61,14 +61,14 @@ def show_summary(summary: Summary, as_json: bool) -> None:
     say(_score_line(summary, summary.metric), "bold")
     say(
         f"Best single model {number(summary.best_single)}; "
-        f"gain {summary.gain:+.2g} ({_signed(summary.gain_interval)})"
+        f"gain {signed(summary.gain)} ({signed_span(summary.gain_interval)})"
     )
     if summary.scored_on == "holdout":
         say(f"Cross-fitted, on the other rows: {number(summary.cross_fitted_score)}")
     else:
         say(f"On the rows that fitted it, which flatters: {number(summary.fitted_score)}", "dim")
     if like := summary.like:
-        say(f"Gain over {like.against}: {like.gain:+.2g} ({_signed(like.interval)})")
+        say(f"Gain over {like.against}: {signed(like.gain)} ({signed_span(like.interval)})")
     if summary.label_scores:
         say(", ".join(f"{name} {number(score)}" for name, score in summary.label_scores.items()))
     say(f"{_members_line(summary)}, from {counted(summary.trials, 'trial')}:")
@@ -101,5 +101,5 @@ def _members_line(scored: Scored) -> str:
     return f"{scored.recipe} of {counted(len(scored.members), 'member')}"
 
 
-def _signed(interval: tuple[float, float]) -> str:
-    return f"{interval[0]:+.2g} to {interval[1]:+.2g}"
+def signed_span(interval: tuple[float, float]) -> str:
+    return f"{signed(interval[0])} to {signed(interval[1])}"

@@ -7,7 +7,10 @@ that has a gap beside it, and they take longer than a small model's prediction.
 import csv
 import io
 import json
+import math
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from http import HTTPStatus
 from itertools import chain, islice
 from typing import Any
@@ -30,6 +33,11 @@ _SOURCE = "the request"
 _FORMATS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 # Past this many rows, typed columns are quicker to read than single values.
 _FEW_ROWS = 32
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_INSTEAD_OF_OPTIONS = {
+    r"Pass --decimal \. or .*": "Send it as a JSON number.",
+    r"(Correct it, or pass|Pass) --date-order( dmy or mdy)?\.$": "Write it as 2024-12-31.",
+}
 
 
 class RequestError(StackyardError):
@@ -43,6 +51,7 @@ class RequestReader:
 
     def __init__(self, schema: Schema) -> None:
         self._used = frozenset(schema.input_columns)
+        self._id_column = schema.id_column
         self._required = [column.name for column in schema.columns]
         quantities = schema.encoder.of_kind(Kind.NUMBER)
         self._quantities = [each.name for each in quantities if each.name != schema.id_column]
@@ -60,11 +69,14 @@ class RequestReader:
             message = f"Content-Type must be one of {listed(readers)}, not '{kind}'."
             raise RequestError(message, HTTPStatus.UNSUPPORTED_MEDIA_TYPE)
         try:
-            return readers[kind](body)
+            table = readers[kind](body)
         except StackyardError:
             raise
         except (ValueError, RecursionError, OSError, csv.Error, pa.ArrowException) as error:
             raise RequestError(f"The request is not valid {kind}: {error}") from error
+        if self._id_column in table.positions:
+            _check_ids(table.frame[self._id_column])
+        return table
 
     def _json(self, body: bytes) -> Table:
         request = json.loads(body)
@@ -136,7 +148,8 @@ class RequestReader:
         frame = pd.DataFrame(cells, columns=pd.Index(names, dtype=object), dtype=object, copy=False)
         if len(frame) > _FEW_ROWS:
             # Only quantities: a gap would round the long integers in a column of ids or codes.
-            frame[self._quantities] = frame[self._quantities].infer_objects()
+            with suppress(UnicodeEncodeError):  # Left as it is, the value is refused by name.
+                frame[self._quantities] = frame[self._quantities].infer_objects()
         return Table(frame, _SOURCE)
 
     def _kept(self, header: list[Any]) -> dict[str, int]:
@@ -151,6 +164,27 @@ class RequestReader:
         if rows > self._most_rows:
             message = f"A request may have {self._most_rows:,} rows. Send them in parts."
             raise RequestError(message, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+
+
+def _check_ids(ids: pd.Series) -> None:
+    """They are copied into the answer, which must be valid JSON."""
+    for row, value in enumerate(ids.tolist(), 1):
+        if (
+            isinstance(value, list | dict)
+            or (isinstance(value, float) and math.isinf(value))
+            or (isinstance(value, str) and _SURROGATE.search(value))
+        ):
+            raise RequestError(
+                f"Column '{ids.name}' of {_SOURCE} holds no usable id in row {row}. "
+                "Send a finite number or valid Unicode text."
+            )
+
+
+def for_callers(message: str) -> str:
+    """A caller has no command line, so advice about options becomes advice about the value."""
+    for advice, instead in _INSTEAD_OF_OPTIONS.items():
+        message = re.sub(advice, instead, message)
+    return message
 
 
 def to_json(predictions: pd.DataFrame) -> str:

@@ -35,6 +35,7 @@ class Profiled:
     drifted: tuple[str, ...]
     summary: tuple[str, ...]
     warnings: tuple[str, ...]
+    learnable: bool
 
 
 def profile(settings: Settings, out: Path, observer: Observer = SILENT) -> Profiled:
@@ -60,6 +61,7 @@ def profile(settings: Settings, out: Path, observer: Observer = SILENT) -> Profi
         drifted=tuple(found.drift.drifted) if found.drift else (),
         summary=(found.verdict, *(f"{c.label}: {c.value} ({c.detail})" for c in found.cards)),
         warnings=found.warnings,
+        learnable=not survey.complaints,
     )
 
 

@@ -20,7 +20,7 @@ from ..problem.errors import StackyardError
 from ..settings import Settings
 from .following import Follower
 from .inputs import load_plugins
-from .invocations import RequestError
+from .invocations import RequestError, for_callers
 from .observer import Observer
 from .predicting import find_version, split_model_reference
 from .services import connect
@@ -113,7 +113,7 @@ class _Endpoints:
         except RequestError as error:
             return _refusal(error.status, str(error))
         except (StackyardError, UnicodeError, ClientDisconnect) as error:
-            return _refusal(HTTPStatus.BAD_REQUEST, str(error))
+            return _refusal(HTTPStatus.BAD_REQUEST, for_callers(str(error)))
         except Exception as error:
             _log.exception("A request failed")
             self.observer.warn(f"A request failed with {type(error).__name__}: {error}")

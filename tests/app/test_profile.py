@@ -10,7 +10,9 @@ import pytest
 from scipy import stats
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
+from typer.testing import CliRunner
 
+from stackyard.cli.program import app
 from stackyard.problem.errors import StackyardError
 from stackyard.problem.labels import Labels, Task
 from stackyard.problem.spec import ProblemSpec
@@ -217,3 +219,12 @@ def test_a_wide_table_shows_its_most_telling_columns_and_says_so(tmp_path):
 def test_the_page_never_overwrites_a_table():
     with pytest.raises(StackyardError, match=r"ends in \.html"):
         profile(Settings(data=Path("train.csv")), Path("train.csv"))
+
+
+@pytest.mark.parametrize(("values", "suggested"), [([1, 2, 3] * 10, True), ([1] * 30, False)])
+def test_run_is_suggested_only_for_a_table_that_it_can_learn_from(program, values, suggested):
+    pd.DataFrame({"x": values, "y": [0, 1] * 15}).to_csv("rows.csv", index=False)
+
+    result = CliRunner().invoke(app, ["profile", "rows.csv", "--target", "y"])
+
+    assert (result.exit_code, "stackyard run" in result.output) == (0, suggested)
