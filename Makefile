@@ -12,6 +12,7 @@ $(BIN)/uv:
 install: $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 		--constraints constraints.txt --group dev --editable ".[postgres,s3]"
+	$(BIN)/python -m compileall -q build/__editable__*
 
 demo: install
 	$(BIN)/python examples/demo.py
