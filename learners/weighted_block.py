@@ -33,6 +33,8 @@ class Weighted(Block):
         if X.size:
             forest = ExtraTreesRegressor(12, min_samples_leaf=5, max_features=0.4, random_state=0)
             shares = forest.fit(X, standard_targets(labels)[rows]).feature_importances_
+            # Rounding can leave a useless column's importance just below zero.
+            shares = shares.clip(0)
             if shares.sum() > 0:
                 variances = X.var(axis=0)
                 scales = np.sqrt(shares * variances.sum() / np.maximum(variances, 0.05))

@@ -82,7 +82,7 @@ def show_summary(summary: Summary, as_json: bool) -> None:
         say(_score_line(wide, summary.metric), "bold")
     for failure in summary.failures:
         say(
-            f"{failure.learner} failed in {counted(failure.trials, 'trial')}: {failure.error}",
+            f"{failure.learner} failed in {counted(failure.trials, 'trial')}: {failure.error.splitlines()[0]}",
             "yellow",
         )
     for note in summary.notes:

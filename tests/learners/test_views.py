@@ -152,3 +152,14 @@ def test_a_long_table_is_viewed_as_its_rows_are(view, make_problem):
     assert_array_equal(
         fitted.apply(problem.features)[rows], fitted.apply(problem.features.take(rows))
     )
+
+
+def test_columns_of_no_importance_get_a_finite_weight():
+    # Splits that gain nothing leave importances a rounding error either side of zero.
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        numbers = np.hstack([random.normal(size=(900, 1)), random.random((900, 30)) < 0.03])
+        features = Features(numbers, np.empty((900, 0), np.int32), (), np.empty((900, 0), object))
+        labels = Labels(Task.BINARY, (numbers[:, 0] > 0.5).astype(int), (0, 1))
+
+        assert np.isfinite(View.fit("weighted", features, labels, 0)[1]).all()
