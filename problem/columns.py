@@ -91,8 +91,8 @@ class Column:
             if unseen.sum() > known.sum():
                 return (
                     f"{where} has values that training never saw in {unseen.sum():,} of "
-                    f"{len(known):,} row(s). They count as missing. Training had: "
-                    f"{listed(level[:_LONGEST_LEVEL_SHOWN] for level in self.levels)}."
+                    f"{len(known):,} row(s). They count as missing. Training had values such as: "
+                    f"{listed(level[:_LONGEST_LEVEL_SHOWN] for level in self.levels[:3])}."
                 )
             is_empty = not known.any()
         else:
