@@ -1,6 +1,6 @@
-"""Tune, ensemble, register and predict on the breast cancer table that scikit-learn bundles.
+"""Tune, ensemble, register and predict on the handwritten digits that scikit-learn bundles.
 
-The data is the Wisconsin Diagnostic Breast Cancer set, by Wolberg, Street and Mangasarian.
+The data is from Optical Recognition of Handwritten Digits, by E. Alpaydin and C. Kaynak (UCI).
 """
 
 import os
@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 FOLDER = Path("build", "demo")
@@ -26,14 +26,13 @@ def main() -> None:
     # The demo keeps to its own folder, even where these point at a team's servers.
     for name in ("STACKYARD_STORAGE", "STACKYARD_WORKSPACE", "MLFLOW_TRACKING_URI"):
         os.environ.pop(name, None)
-    bundled = load_breast_cancer(as_frame=True)
-    table = bundled.data.assign(diagnosis=bundled.target_names[bundled.target])
-    train, new = train_test_split(table, test_size=0.2, random_state=0, stratify=bundled.target)
+    table = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
+    train, new = train_test_split(table, test_size=0.2, random_state=0, stratify=table["digit"])
     FOLDER.mkdir(parents=True, exist_ok=True)
-    train.to_csv(FOLDER / "tumours.csv", index=False)
-    new.drop(columns="diagnosis").to_csv(FOLDER / "new.csv", index=False)
+    train.to_csv(FOLDER / "digits.csv", index=False)
+    new.drop(columns="digit").to_csv(FOLDER / "new.csv", index=False)
 
-    stackyard("run", "tumours.csv", "--target", "diagnosis", "--time", "40s")
+    stackyard("run", "digits.csv", "--target", "digit", "--folds", "5", "--time", "40s")
     stackyard("leaderboard", "--top", "8")
     stackyard("predict", "new.csv", "--out", "predictions.csv")
     print(
