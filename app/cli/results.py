@@ -81,10 +81,9 @@ def show_summary(summary: Summary, as_json: bool) -> None:
         say(f"With the runs that the registered model cannot run ({_members_line(wide)}):")
         say(_score_line(wide, summary.metric), "bold")
     for failure in summary.failures:
-        say(
-            f"{failure.learner} failed in {counted(failure.trials, 'trial')}: {failure.error.splitlines()[0]}",
-            "yellow",
-        )
+        first_line = failure.error.partition("\n")[0]
+        count = counted(failure.trials, "trial")
+        say(f"{failure.learner} failed in {count}: {first_line}", "yellow")
     for note in summary.notes:
         say(note)
     if summary.version is not None:
