@@ -18,7 +18,7 @@ from .tuning import Tuning
 
 _FIXED_SECONDS = 0.6
 _SECONDS_TO_LIST_A_RUN = 0.001
-_SECONDS_TO_COPY_A_MEMBER = 0.04
+_SECONDS_TO_COPY_A_FOLD_MODEL = 0.008
 _SECONDS_TO_WRITE_A_CELL = 1.5e-6
 _LARGEST_SHARE_FOR_BLENDING = 0.12
 _LARGEST_SHARE_FOR_A_MEMBER = 0.15
@@ -79,7 +79,8 @@ class Reserve:
         # An ensemble has about as many members as there are families.
         predicting = sum(map(fmean, by_family.values()))
         writing = self._n_predicted * (problem.labels.n_outputs + 3) * _SECONDS_TO_WRITE_A_CELL
-        copying = len(costs) * _SECONDS_TO_LIST_A_RUN + len(by_family) * _SECONDS_TO_COPY_A_MEMBER
+        n_models = len(by_family) * len(problem.folds.splits)
+        copying = len(costs) * _SECONDS_TO_LIST_A_RUN + n_models * _SECONDS_TO_COPY_A_FOLD_MODEL
         registering = _FIXED_SECONDS + seconds_to_attest(tuning.revision) + copying
         return blending, registering + predicting + writing
 
