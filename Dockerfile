@@ -7,8 +7,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 10001 stackyard
 
-RUN --mount=type=bind,target=/source,rw --mount=type=cache,target=/root/.cache/pip \
-    pip install --constraint /source/constraints.txt \
+RUN --mount=type=bind,target=/source,rw \
+    pip install --no-cache-dir --constraint /source/constraints.txt \
     "/source[postgres,s3]" "mlflow[auth]" optuna-dashboard
 
 COPY deploy /app/deploy
