@@ -10,12 +10,11 @@ from ..model.blend_combiners import Array
 from ..problem.encoding import Encoder
 from ..problem.errors import StackyardError, listed
 from ..problem.labels import Labels, Scores
-from ..problem.roles import group_codes, group_names, weights_of
+from ..problem.roles import with_roles
 from ..problem.schema import Schema
 from ..problem.spec import ProblemSpec
 from ..problem.spelling import name_of
 from ..problem.table import ReadOptions, Table, require_columns
-from ..problem.timeline import Timeline
 from .members import Members
 from .outside import (
     FOLD_COLUMN,
@@ -60,7 +59,7 @@ class Truth:
         table, ids, notes = whole.take(rows), schema.ids(whole), list(whole.notes)
         if unlabelled := len(whole) - len(rows):
             notes.append(f"Left out {unlabelled:,} row(s) of {whole.source} without a target.")
-        labels = _with_roles(labels, table, spec)
+        labels = with_roles(labels, table, spec.weight, spec.group, spec.time_column)
         fold = fold_numbers(table, spec.fold_column) if spec.fold_column else None
         validated = np.ones(len(rows), dtype=bool) if fold is None else fold >= 0
         keys = RowKeys(len(whole), ids, id_column)
@@ -77,18 +76,6 @@ class Truth:
             kept = np.flatnonzero(validated)
             labels, rows, fold = labels.take(kept), rows[kept], None if fold is None else fold[kept]
         return cls(schema, labels, replace(keys, needed=rows), fold, columns, tuple(notes))
-
-
-def _with_roles(labels: Labels, table: Table, spec: ProblemSpec) -> Labels:
-    if spec.weight:
-        labels = replace(labels, weight=weights_of(table.cells(spec.weight)))
-    if spec.group:
-        names = group_names(table.cells(spec.group), "--group")
-        labels = replace(labels, groups=group_codes(names))
-    if spec.time_column:
-        times = Timeline.read(table.cells(spec.time_column), None).times
-        labels = replace(labels, time=np.unique(times, return_inverse=True)[1])
-    return labels
 
 
 def _copied(oof: Table, columns: tuple[str, ...], targets: tuple[str, ...]) -> tuple[str, ...]:

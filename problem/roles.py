@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from .numerals import numbers_of
 from .spec import ProblemSpec
 from .spelling import MISSING_WORDS, name_of
 from .table import Cells, Table
+from .timeline import Timeline
 
 _ID_NAME = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*|index|idx|key|row[\W_]?(?:id|number|num|no|names?)?"
@@ -147,3 +148,18 @@ def group_names(cells: Cells, option: str) -> NDArray[np.object_]:
 def group_codes(names: NDArray[Any]) -> NDArray[np.int64]:
     """Numbered by first appearance, so that the folds do not depend on how groups are spelt."""
     return np.asarray(pd.factorize(names)[0], dtype=np.int64)
+
+
+def with_roles(
+    labels: Labels, table: Table, weight: str | None, group: str | None, time_column: str | None
+) -> Labels:
+    """With the weights, groups and times that say how rows count and are resampled."""
+    if weight:
+        labels = replace(labels, weight=weights_of(table.cells(weight)))
+    if group:
+        names = group_names(table.cells(group), "--group")
+        labels = replace(labels, groups=group_codes(names))
+    if time_column:
+        times = Timeline.read(table.cells(time_column), None).times
+        labels = replace(labels, time=np.unique(times, return_inverse=True)[1].astype(np.int64))
+    return labels

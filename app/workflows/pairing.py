@@ -19,10 +19,9 @@ from ..problem.hashing import row_hashes
 from ..problem.labels import Labels, Prediction, Rows, Task
 from ..problem.metrics import METRICS, Reads
 from ..problem.problem import Outline
-from ..problem.roles import group_codes, group_names, weights_of
+from ..problem.roles import with_roles
 from ..problem.schema import Schema
 from ..problem.table import Table, as_table
-from ..problem.timeline import Timeline
 from ..settings import Settings
 from ..tracking.evidence import Duel, Evidence
 from ..tracking.outside_models import OutsideModel
@@ -85,7 +84,9 @@ def on_file(
     basis = table.source + (f", less {seen.sum():,} that were trained on" if seen.any() else "")
     rows = np.flatnonzero(~seen)
     table = table.take(rows)
-    labels = _described(labels.take(rows), table, settings)
+    labels = with_roles(
+        labels.take(rows), table, settings.weight, settings.group, settings.time_column
+    )
     if isinstance(champion, Contender):
         old = champion.predict(table, schema)
     else:
@@ -224,16 +225,3 @@ def _with_targets(table: Table, given: Schema, wanted: Schema) -> Table:
         return table
     frame = table.frame.assign(**{wanted.targets[0]: table.frame[given.targets[0]]})
     return replace(table, frame=frame)
-
-
-def _described(labels: Labels, table: Table, settings: Settings) -> Labels:
-    """With the weights, groups and times that say how rows count and are resampled."""
-    if settings.weight:
-        labels = replace(labels, weight=weights_of(table.cells(settings.weight)))
-    if settings.group:
-        names = group_names(table.cells(settings.group), "--group")
-        labels = replace(labels, groups=group_codes(names))
-    if settings.time_column:
-        times = Timeline.read(table.cells(settings.time_column), None).times
-        labels = replace(labels, time=np.unique(times, return_inverse=True)[1].astype(np.int64))
-    return labels
