@@ -26,6 +26,7 @@ import psutil
 
 from . import fork_server
 from .pool import Pool
+from .worker_process import kill_descendants
 
 _IDLE_SECONDS = 10
 _ALSO_PRELOADED = ("sklearn.ensemble", "sklearn.linear_model", "skops.io", "cloudpickle")
@@ -109,9 +110,7 @@ class _Nursery:
     def close(self) -> None:
         if self.process.poll() is None:
             with suppress(psutil.NoSuchProcess):
-                for child in psutil.Process(self.process.pid).children(recursive=True):
-                    with suppress(psutil.NoSuchProcess):
-                        child.kill()
+                kill_descendants(psutil.Process(self.process.pid))
             self.process.kill()
             self.process.wait()
         self.channel.close()
