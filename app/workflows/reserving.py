@@ -50,9 +50,9 @@ class Reserve:
 
     def too_slow(self) -> list[Claim]:
         """The trials that would take too much of the time to predict with, if any others do not."""
-        if self._deadline is None:
-            return []
-        costs = self._prediction_seconds()
+        return [] if self._deadline is None else self._over_their_share(self._prediction_seconds())
+
+    def _over_their_share(self, costs: dict[Claim, float]) -> list[Claim]:
         allowed = _LARGEST_SHARE_FOR_A_MEMBER * (self._tuning.budget.seconds or 0)
         allowed = max(allowed, min(costs.values(), default=0))
         return [claim for claim, seconds in costs.items() if seconds > allowed]
@@ -68,7 +68,8 @@ class Reserve:
 
     def _estimate(self) -> tuple[float, float]:
         tuning, problem = self._tuning, self._tuning.problem
-        costs, too_slow = self._prediction_seconds(), set(self.too_slow())
+        costs = self._prediction_seconds()
+        too_slow = set(self._over_their_share(costs))
         by_family: dict[str, list[float]] = {}
         for claim, seconds in costs.items():
             if claim not in too_slow:
