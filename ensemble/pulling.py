@@ -96,7 +96,7 @@ class Puller:
     def stored_member(self, trial: TrialRun) -> Member | None:
         try:
             return Member.load(trial.run.fetch(FOLD_MODELS))
-        except DamagedArtifactError:
+        except (DamagedArtifactError, FileNotFoundError):  # A worker may be discarding it just now.
             return None
 
     def retrained_member(

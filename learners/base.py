@@ -15,6 +15,9 @@ from .space import VIEW, Choice, Params, Space
 
 _MOST_HELD_CELLS = 160_000_000
 
+OPENING = 10
+"""Starts of a lower order are always tried. The others wait for their learner's turn."""
+
 
 @dataclass(frozen=True)
 class Start:
@@ -40,6 +43,8 @@ class Learner(ABC):
     """It trains on a sample of a fold that has more rows."""
     holds_folds = False
     """Whether it keeps every fold's matrix in memory at once."""
+    holds_rows = False
+    """Whether its saved models contain training rows."""
     cost_exponent = 1.08
     """How the time to fit grows with the number of training rows."""
     prediction_exponent = 0.0
@@ -87,11 +92,13 @@ class Learner(ABC):
         space, views = self.space(problem), self.searched_views(problem)
         defaults = {name: d.values[0] for name, d in space.items() if isinstance(d, Choice)}
         defaults[VIEW] = self.default_view(problem)
+        # Text alone is for the learners that take its tokens. The others see only a summary.
+        late = 0 if self.vocabulary or shape_of(problem).columns else 2 * OPENING
         starts: list[Start] = []
         for start in sorted(self.portfolio(problem), key=lambda start: start.order):
             point = {**defaults, **start.point}
             if point[VIEW] in views and all(point != other.point for other in starts):
-                starts.append(Start(point, start.order))
+                starts.append(Start(point, start.order + late))
         return starts
 
     def view_of(self, problem: Problem, config: Config) -> str:

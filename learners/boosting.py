@@ -11,8 +11,6 @@ from .shape import Shape
 from .space import Params, Value
 
 EARLY_STOPPING = "early_stopping"
-THREADED_ROWS = 256
-"""Waking other threads costs more than predicting fewer rows than this."""
 
 _MOST_ROUNDS = 3000
 _MOST_LEAVES = 120_000  # For each output of a fold: beyond it, models are slow to save and serve.

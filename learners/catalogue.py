@@ -25,6 +25,7 @@ _BUILT_IN = {
     "linear_svm": ("linear_svm", "LinearSvm"),
     "svm": ("svm", "Svm"),
     "knn": ("knn", "Knn"),
+    "gaussian_process": ("gaussian_process", "GaussianProcess"),
     "mlp": ("mlp", "Mlp"),
     "naive_bayes": ("naive_bayes", "NaiveBayes"),
 }

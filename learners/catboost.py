@@ -14,7 +14,7 @@ import numpy as np
 from ..problem.labels import Scores, Task
 from ..problem.problem import Problem
 from .base import Start, number
-from .boosting import EARLY_STOPPING, THREADED_ROWS, Booster, starting_rate
+from .boosting import EARLY_STOPPING, Booster, starting_rate
 from .fitting import Growth, Job, Outlook, Predictor
 from .links import link
 from .matrices import Matrix
@@ -57,7 +57,7 @@ class CatBoost(Booster):
             "random_strength": 1.0,
             "rsm": 0.7 if shape.columns < 30 else 0.3,
         }
-        yield Start(usual, 23 if shape.many_outputs else 12.5)
+        yield Start(usual, 23 if shape.many_outputs else 8)
         yield Start(
             {**usual, "view": "targets", "depth": 4, "rsm": 0.4}, 35 if shape.many_outputs else 21
         )
@@ -187,6 +187,6 @@ class CatBoostModel(Predictor):
             FeaturesData(num_feature_data=np.ascontiguousarray(X, dtype=np.float32)),
             prediction_type="RawFormulaVal",
             ntree_end=self.rounds,
-            thread_count=1 if len(X) < THREADED_ROWS else -1,
+            thread_count=1,
         )
         return link(self.link, margins.reshape(len(X), -1))

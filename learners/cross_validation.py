@@ -22,12 +22,22 @@ from .growing import grow_folds
 from .member import FoldModel, Member
 from .pacing import fewest_rows, paced
 from .threads import limited_threads
+from .tokens import counted
 from .trial import Trial, counted_features
 
 __all__ = ["CVResult", "OutOfTime", "cross_validate"]
 
-_TIMED_ROWS = 256
+_TIMED_ROWS = 512
 _GRACE_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Speed:
+    """On one core: for a row alone, for each row of a batch, and before the first of all."""
+
+    latency_ms: float
+    batch_row_ms: float
+    load_seconds: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +50,7 @@ class CVResult:
     score: float
     fit_seconds: float
     predict_seconds: float
-    latency_ms: float
-    batch_row_ms: float
+    speed: Speed
     member: Member
 
 
@@ -81,10 +90,10 @@ def cross_validate(
             raise StackyardError(f"{learner.name} predicted NaN or infinity with {config.point}.")
         fold_scores = tuple(_fold_score(problem, *fold) for fold in enumerate(scores))
         score = problem.metric.score(problem.labels.take(scored), oof[scored])
-        speed = _speed_ms(problem, member)
+        speed = _speed(problem, member)
     predict_seconds = predicting + time.perf_counter() - fitted
     fit_seconds = fitted - began - predicting
-    return CVResult(config, oof, fold_scores, score, fit_seconds, predict_seconds, *speed, member)
+    return CVResult(config, oof, fold_scores, score, fit_seconds, predict_seconds, speed, member)
 
 
 class _Fitted(NamedTuple):
@@ -160,18 +169,18 @@ def _assemble(problem: Problem, scores: list[Scores]) -> Scores:
     return (total / np.where(times > 0, times, np.nan)).astype(np.float32)
 
 
-def _speed_ms(problem: Problem, member: Member) -> tuple[float, float]:
-    """For one row alone, and for each row of a batch.
-
-    Timed on one fold model, since the others are alike and waking each one takes time.
-    """
+def _speed(problem: Problem, member: Member) -> Speed:
+    """Timed on one fold model, since the others are alike and waking each one takes time."""
     one, scored = replace(member, models=member.models[:1]), problem.folds.scored
 
     def timed(features: Features) -> float:
         began = time.perf_counter()
-        one.predict(features)
-        return 1000 * (time.perf_counter() - began) * len(member.models)
+        features = counted(features)  # Once for all the folds.
+        shared = time.perf_counter()
+        one.predict(features, threaded=False)
+        return shared - began + (time.perf_counter() - shared) * len(member.models)
 
     row, batch = (problem.features.take(scored[:count]) for count in (1, _TIMED_ROWS))
-    alone = min(timed(row) for _ in range(3))
-    return alone, max(timed(batch) - alone, 0) / len(batch)
+    waking, *awake = (timed(row) for _ in range(3))
+    each = max(timed(batch) - min(awake), 0) / len(batch)
+    return Speed(1000 * min(awake), 1000 * each, max(waking - min(awake), 0))

@@ -73,7 +73,7 @@ class RandomForest(_Forest):
                 "min_samples_leaf": 2 * leaf,
                 "max_features": 0.4 if shape_of(problem).regression else 0.25,
             },
-            16,
+            14,
         )
         yield Start({"min_samples_leaf": 8 * leaf, "max_features": 0.15, "view": "ratios"}, 29)
 
@@ -88,7 +88,7 @@ class ExtraTrees(_Forest):
         features = round(min(0.6, 1.8 / max(shape.columns, 1) ** 0.5), 2)
         features = min(2 * features, 0.9) if shape.regression else max(features, 0.1)
         yield Start(
-            {"min_samples_leaf": leaf, "max_features": features}, 4 if shape.rows < 20_000 else 9
+            {"min_samples_leaf": leaf, "max_features": features}, 5.2 if shape.rows < 20_000 else 11
         )
         yield Start({"min_samples_leaf": leaf, "max_features": 0.2, "view": "ratios"}, 18)
         yield Start({"min_samples_leaf": 5 * leaf, "max_features": 0.7}, 25)

@@ -26,7 +26,7 @@ class Knn(DirectLearner):
 
     name = "knn"
     views = ("standard", "robust", "weighted")
-    joint_labels = True
+    joint_labels = holds_rows = True
     most_rows = 30_000
     cost_exponent = 1.0
     prediction_exponent = 0.9
@@ -37,9 +37,8 @@ class Knn(DirectLearner):
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         shape = shape_of(problem)
         view = "robust" if shape.columns else "standard"
-        yield Start({"n_neighbors": 10, "view": view}, 8.5 if shape.rows < 20_000 else 22)
-        yield Start({"n_neighbors": 10, "view": "weighted"}, 8.6)
-        yield Start({"n_neighbors": 50, "view": view}, 31)
+        yield Start({"n_neighbors": 10, "view": "weighted"}, 9.5 if shape.rows < 20_000 else 22)
+        yield Start({"n_neighbors": 30, "view": view}, 26)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         width = shape.width(view)

@@ -1,5 +1,6 @@
 """LightGBM."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,15 +11,26 @@ import numpy as np
 from ..problem.labels import Scores, Task
 from ..problem.problem import Problem
 from .base import Start, number
-from .boosting import EARLY_STOPPING, THREADED_ROWS, Booster, starting_rate
+from .boosting import EARLY_STOPPING, Booster, starting_rate
 from .fitting import Growth, Job, Predictor
+from .links import link
 from .margins import class_weighted
 from .matrices import Matrix, is_dense, size_in_bytes
 from .shape import Shape, shape_of
 from .space import Choice, Dimension, Float, Int, Params, Space, Value
 
 _OBJECTIVES = {Task.BINARY: "binary", Task.MULTICLASS: "multiclass", Task.REGRESSION: "regression"}
-_QUICK_BINS = 8000  # In a wide view, finding bins on every row costs as much as many trees.
+# By the objective as a saved model names it.
+_LINKS = {
+    "binary sigmoid:1": Task.BINARY,
+    "multiclass": Task.MULTICLASS,
+    "regression": Task.REGRESSION,
+    "regression_l1": Task.REGRESSION,
+    "tweedie": "exp",
+}
+_ROWS_WORTH_BLOCKS, _TREES_IN_A_BLOCK = 128, 96
+# In a wide view or a long table, finding and filling fine bins costs as much as many trees.
+_QUICK_BINNING: Params = {"max_bin": 63, "subsample_for_bin": 8000}
 _BINNING = ("max_bin", "min_data_in_bin", "subsample_for_bin", "linear_tree", "zero_as_missing")
 
 
@@ -45,7 +57,8 @@ class LightGBM(Booster):
             "subsample_freq": Choice((1,)),
             "reg_lambda": Float(0.01, 30.0, log=True),
             "extra_trees": Choice((False, True)),
-            "subsample_for_bin": Choice((60_000, _QUICK_BINS)),
+            "max_bin": Choice((255, _QUICK_BINNING["max_bin"])),
+            "subsample_for_bin": Choice((60_000, _QUICK_BINNING["subsample_for_bin"])),
             EARLY_STOPPING: Choice((True,)),
         }
         if problem.metric.name == "mae":
@@ -63,31 +76,35 @@ class LightGBM(Booster):
             "num_leaves": leaves,
             "min_child_samples": 10 if shape.rows < 5000 else 20,
             "colsample_bytree": 0.6,
-            "subsample": 0.85,
+            # On a longer table, sampling rows costs time and gains nothing.
+            "subsample": 0.85 if shape.rows < 3000 else 1.0,
             "reg_lambda": 1.0,
+            **(_QUICK_BINNING if shape.rows > 100_000 else {}),
         }
+        quick: Params = {**usual, "learning_rate": round(1.5 * rate, 3)}
         random: Params = {**usual, "extra_trees": True, "min_child_samples": 5}
         deep: Params = {**random, "num_leaves": min(3 * leaves, 255), "colsample_bytree": 0.8}
+        shallow: Params = {**quick, "num_leaves": max(leaves // 4, 4), "colsample_bytree": 0.4}
+        slow: Params = {"learning_rate": rate / 2, "colsample_bytree": 0.4, "reg_lambda": 5.0}
+        wide: Params = {"colsample_bytree": 0.3, **_QUICK_BINNING}
         encoded = "encoded" if shape.offers("encoded") else "raw"
         # Text alone, and many classes, are better left to other learners at first.
         alone = 0 if shape.columns else 5 + 2 * shape.outputs
         late = alone + 10 * shape.many_outputs
         if shape.text:
             yield Start({**usual, "view": "encoded"}, 1 + alone)
-            yield Start({**usual, "colsample_bytree": 0.15, "min_child_samples": 5}, 14 + late)
+            yield Start({**usual, "colsample_bytree": 0.15, "min_child_samples": 5}, 24 + late)
         else:
-            yield Start({**usual, "learning_rate": round(1.5 * rate, 3)}, 1)
-        shallow: Params = {**usual, "num_leaves": max(leaves // 4, 4), "colsample_bytree": 0.4}
-        slow: Params = {"learning_rate": rate / 2, "colsample_bytree": 0.4, "reg_lambda": 5.0}
-        wide: Params = {"colsample_bytree": 0.3, "subsample_for_bin": _QUICK_BINS}
-        yield Start({**random, **wide, "view": "pair_targets"}, 7 + 2 * late)
+            # Its own splits chase noise in a category of many levels.
+            first = {**quick, "view": encoded if shape.levels > 300 else "raw"}
+            yield Start(first, 7 if shape.many_outputs else 1)
         if _is_skewed_amount(problem) and problem.metric.name != "mae":
-            yield Start({**usual, "objective": "tweedie", "view": encoded}, 9.5 + late)
-        yield Start({**deep, "view": encoded}, 10 + alone)
-        yield Start({**shallow, "view": "targets"}, 12 + late)
-        yield Start({**usual, **wide, "view": "ratios"}, 14 + late)
-        yield Start({**shallow, "view": encoded}, 20 + late)
-        yield Start({**deep, **slow, "view": encoded, "extra_trees": False}, 24 + late)
+            yield Start({**usual, "objective": "tweedie", "view": encoded}, 3.5 + late)
+        yield Start({**random, **wide, "view": "pair_targets"}, 4 + 2 * late)
+        yield Start({**quick, **wide, "view": "ratios"}, 5 + late)
+        yield Start({**shallow, "view": "targets"}, 14 + late)
+        yield Start({**deep, **slow, "view": encoded, "extra_trees": False}, 16 + late)
+        yield Start({**deep, "view": encoded}, 18 + alone)
 
     def leaves(self, params: Params) -> float:
         return max(number(params, "num_leaves", 31), 2)
@@ -198,7 +215,21 @@ class LightGBMModel(Predictor):
 
         return lightgbm.Booster(model_str=self.text.decode())
 
+    @cached_property
+    def _link(self) -> str | None:
+        """None for the rarer objectives, and for a forest, which averages its trees."""
+        found = re.search(rb"^objective=(.+?)( num_class:\d+)?\nfeature_names=", self.text, re.M)
+        return _LINKS.get(found[1].decode()) if found else None
+
     def predict(self, X: Matrix) -> Scores:
-        threads = 1 if X.shape[0] < THREADED_ROWS else 0
-        scores = self._booster.predict(X, num_threads=threads)
-        return np.asarray(scores, dtype=np.float32).reshape(X.shape[0], -1)
+        booster, rows = self._booster, X.shape[0]
+        if rows < _ROWS_WORTH_BLOCKS or not is_dense(X) or self._link is None:
+            return np.asarray(booster.predict(X, num_threads=1), np.float32).reshape(rows, -1)
+        # LightGBM takes each row through all the trees. A block at a time stays in the cache.
+        step = max(max(_TREES_IN_A_BLOCK, 2 * X.shape[1]) // booster.num_model_per_iteration(), 1)
+        X = np.ascontiguousarray(X)
+        margins = sum(
+            booster.predict(X, first, step, raw_score=True, num_threads=1)
+            for first in range(0, booster.current_iteration(), step)
+        )
+        return link(self._link, np.reshape(margins, (rows, -1)))

@@ -41,11 +41,11 @@ class Linear(DirectLearner):
             yield start(view, 1.0 if shape.regression else 20.0, 3 + late)
             yield start("standard", 0.3 if shape.regression else 4.0, 16 + late)
         else:
-            yield start(view, 0.1 if shape.rows < 3000 else 0.3, 2 + late)
+            yield start(view, 0.1 if shape.rows < 3000 else 0.3, 6 + late)
             yield start("standard", 0.1, 15)
         # Where most levels are rare, they are the signal, and a strong penalty would erase it.
         rare = shape.levels + shape.coded_levels > max(shape.rows / 3, 3000)
-        yield start("pairs", 0.5 if rare else 0.03, 6 + late)
+        yield start("pairs", 0.5 if rare else 0.03, (3 if rare else 13) + late)
         yield start("pairs", 0.05 if rare else 0.3 if shape.rows > 5000 else 0.01, 22 + late)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:

@@ -26,35 +26,39 @@ class Mlp(GrowingLearner):
 
     def dimensions(self, problem: Problem) -> Space:
         shape = shape_of(problem)
-        layers = ("128,64", "64,64", "128,128,128", "256,128", "64")
+        layers = ("64,64,64", "128,64", "128,128,128", "256,128", "64,128,128")
         space: dict[str, Dimension] = {
             "hidden_layer_sizes": Choice(("64", "32", "128", "128,64") if shape.sparse else layers),
             "solver": Choice(("muon", "adam")),
-            "learning_rate_init": Float(1e-3, 1.5e-2, log=True),
-            "alpha": Float(0.01, 1.0, log=True),
-            "dropout": Float(0.0, 0.5),
+            "learning_rate_init": Float(2e-3, 2.5e-2, log=True),
+            "alpha": Float(0.02, 1.2, log=True),
+            "dropout": Float(0.0, 0.5 if shape.sparse else 0.1 if shape.regression else 0.3),
             "batch_size": Choice((_batch(shape),)),
         }
-        return {**space, "token_dropout": Float(0.0, 0.7)} if shape.sparse else space
+        return {**space, "token_dropout": Float(0.2, 0.85)} if shape.sparse else space
 
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         shape = shape_of(problem)
         usual: Params = {"learning_rate_init": 5e-3, "alpha": 0.15, "dropout": 0.0}
         if shape.sparse:
-            text: Params = {**usual, "solver": "adam", "alpha": 0.03, "token_dropout": 0.5}
-            yield Start({**text, "dropout": 0.2}, 2.5)
+            text: Params = {**usual, "solver": "adam", "alpha": 0.03, "token_dropout": 0.7}
+            yield Start({**text, "dropout": 0.1}, 2.5)
             wider: Params = {"hidden_layer_sizes": "128", "learning_rate_init": 2.5e-3}
             yield Start({**text, **wider, "dropout": 0.4, "token_dropout": 0.6}, 9)
             dense: Params = {"view": "bin_targets", "hidden_layer_sizes": "128,64"}
             yield Start({**text, **dense, "solver": "muon", "dropout": 0.1}, 15)
             return
-        yield Start(usual, 0.8 if shape.many_outputs else 5)
-        yield Start({**usual, "view": "bins", "dropout": 0.1}, 3)
-        wider = {"hidden_layer_sizes": "256,128", "dropout": 0.1, "alpha": 0.3}
-        yield Start({**usual, **wider}, 6.5 if shape.many_outputs else 13)
-        yield Start({**usual, "view": "bin_targets", "dropout": 0.25, "solver": "adam"}, 15.5)
-        deep: Params = {"view": "bins", "hidden_layer_sizes": "128,128,128", "alpha": 0.4}
-        yield Start({**usual, **deep, "learning_rate_init": 3e-3}, 23)
+        # Classes are noisier than numbers, and need more decay.
+        decay, dropout = (0.15, 0.0) if shape.regression else (0.5, 0.1)
+        narrow: Params = {**usual, "learning_rate_init": 0.012, "alpha": decay}
+        wide: Params = {**narrow, "hidden_layer_sizes": "256,128", "learning_rate_init": 0.008}
+        yield Start({**narrow, "view": shape.binned_view}, 2)
+        yield Start({**narrow, "learning_rate_init": 0.02, "alpha": 0.6 * decay}, 6.5)
+        yield Start({**wide, "dropout": dropout}, 1.2 if shape.many_outputs else 11)
+        binned: Params = {"view": "bins", "hidden_layer_sizes": "128,64", "dropout": dropout}
+        yield Start({**usual, **binned}, 15)
+        deep: Params = {"view": shape.binned_view, "hidden_layer_sizes": "128,128,128"}
+        yield Start({**narrow, **deep, "learning_rate_init": 0.006}, 20)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         training = _training(params)

@@ -12,27 +12,30 @@ _FLOOR = np.float32(1e-12)
 
 
 class Adam:
-    """Adam with decoupled weight decay."""
+    """Adam with decoupled weight decay. `damping` slows the weights whose gradients are faint."""
 
-    def __init__(self, weights: Floats, rate: float, decay: float) -> None:
-        self._weights, self._rate, self._decay = weights, rate, decay
+    def __init__(self, weights: Floats, rate: float, decay: float, damping: float = 0.0) -> None:
+        self._weights, self._rate, self._decay, self._damping = weights, rate, decay, damping
         self._mean, self._square = np.zeros_like(weights), np.zeros_like(weights)
         self._steps = 0
 
     def update(self, inputs: Floats, error: Floats) -> None:
         self.descend(inputs.T @ error)
 
-    def descend(self, gradient: Floats) -> None:
+    def descend(self, gradient: Floats, pace: float = 1.0) -> None:
         self._steps += 1
         gradient += _FLOOR
         self._mean *= 0.9
         self._mean += gradient
         self._square *= 0.99
         self._square += np.square(gradient, out=gradient)
-        size = self._rate * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        size = pace * self._rate * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
         if self._decay:
             self._weights *= 1 - self._rate * self._decay
-        self._weights -= size * self._mean / (np.sqrt(self._square) + 1e-7)
+        square = self._square
+        if self._damping:
+            square = square + self._damping * square.mean()
+        self._weights -= size * self._mean / (np.sqrt(square) + 1e-7)
 
 
 class Muon:

@@ -2,14 +2,19 @@
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass, fields
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from zipfile import ZipFile
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+
+_HEADER, _ARRAYS = "header.json", "arrays.zst"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,33 +27,41 @@ class Packed:
         header, arrays = _flatten(self)
         digest = hashlib.sha256(header)
         for array in arrays:
-            digest.update(f"{array.dtype}{array.shape}".encode())
             digest.update(array.tobytes())
         return digest.hexdigest()
 
 
 def pack(root: Packed, path: Path) -> None:
+    """A zip of the header, and of all arrays as one stream: a member has thousands of them."""
     header, arrays = _flatten(root)
-    with path.open("wb") as file:
-        np.savez(file, *arrays, header=np.frombuffer(header, np.uint8), allow_pickle=False)
+    with ZipFile(path, "w") as archive:
+        archive.writestr(_HEADER, header)
+        with (
+            archive.open(_ARRAYS, "w", force_zip64=True) as file,
+            pa.CompressedOutputStream(file, "zstd") as stream,
+        ):
+            for array in arrays:
+                stream.write(array.tobytes())
 
 
-def unpack(path: Path) -> Packed:
-    with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+def unpack(saved: IO[bytes]) -> Packed:
+    with ZipFile(saved) as archive, archive.open(_ARRAYS) as file:
+        stream = pa.CompressedInputStream(file, "zstd")
 
         def build(node: Any) -> Any:
             match node:
                 case list():
                     return tuple(build(item) for item in node)
-                case {"array": index}:
-                    return archive[f"arr_{index}"]
-                case {"bytes": index}:
-                    return archive[f"arr_{index}"].tobytes()
+                case {"dtype": dtype, "shape": shape}:
+                    data = stream.read(np.dtype(dtype).itemsize * math.prod(shape))
+                    return np.frombuffer(data, dtype).reshape(shape)
+                case {"bytes": size}:
+                    return stream.read(size)
                 case {"module": module, "class": name, "fields": values}:
                     return _packed_class(module, name)(*build(values))
             return node
 
-        root: Packed = build(json.loads(archive["header"].tobytes()))
+        root: Packed = build(json.loads(archive.read(_HEADER)))
         return root
 
 
@@ -62,6 +75,7 @@ def _packed_class(module: str, name: str) -> type[Packed]:
 
 
 def _flatten(root: Packed) -> tuple[bytes, list[NDArray[Any]]]:
+    """A header that describes the tree, and its arrays in the order that it names them."""
     arrays: list[NDArray[Any]] = []
 
     def describe(value: Any) -> Any:
@@ -76,10 +90,10 @@ def _flatten(root: Packed) -> tuple[bytes, list[NDArray[Any]]]:
                 return [describe(item) for item in value]
             case np.ndarray():
                 arrays.append(value)
-                return {"array": len(arrays) - 1}
+                return {"dtype": value.dtype.str, "shape": value.shape}
             case bytes():
                 arrays.append(np.frombuffer(value, np.uint8))
-                return {"bytes": len(arrays) - 1}
+                return {"bytes": len(value)}
             case np.generic():
                 return value.item()
         return value

@@ -46,6 +46,11 @@ class Shape:
         """Boosters and linear models pay for each output; networks and kernels hardly do."""
         return self.outputs >= 6
 
+    @property
+    def binned_view(self) -> str:
+        """The richest view of scaled numbers that the table offers."""
+        return next(filter(self.offers, ("bin_targets", "bins")), "robust")
+
     def offers(self, view: str) -> bool:
         """Whether the view adds something, on this table, to a simpler one."""
         room_for_bins = 4 * self.rows * self.numbers <= MOST_CELLS

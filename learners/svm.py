@@ -31,6 +31,7 @@ class Svm(DirectLearner):
     name = "svm"
     views = ("standard", "robust", "weighted")
     imports = ("sklearn.svm", "scipy.optimize", "scipy.linalg")
+    holds_rows = True
     most_rows = 100_000
     prediction_exponent = 0.1
 
@@ -41,12 +42,10 @@ class Svm(DirectLearner):
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         shape = shape_of(problem)
         gamma, view = _usual_gamma(shape), "robust" if shape.columns else "standard"
-        yield Start({"C": 3.0, "gamma": gamma, "view": view}, 8 if shape.rows < 20_000 else 19)
-        yield Start(
-            {"C": 10.0, "gamma": gamma * 4, "view": view}, 7.5 if shape.many_outputs else 19.5
-        )
-        yield Start({"C": 5.0, "gamma": gamma * 1.5, "view": "weighted"}, 8.2)
-        yield Start({"C": 10.0, "gamma": gamma / 5, "view": view}, 27)
+        weighted: Params = {"C": 5.0, "gamma": gamma * 1.5, "view": "weighted"}
+        yield Start(weighted, 9 if shape.rows < 20_000 else 19)
+        yield Start({"C": 10.0, "gamma": gamma * 4, "view": view}, 12 if shape.many_outputs else 25)
+        yield Start({"C": 3.0, "gamma": gamma, "view": view}, 27)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         per_pair = 1e-8 + shape.width(view) * 1e-10

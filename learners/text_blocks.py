@@ -33,7 +33,8 @@ class TfIdf(Block):
         kept = np.flatnonzero(rows_with >= 2)
         kept = np.sort(kept[np.argsort(-rows_with[kept], kind="stable")[:most]])
         tokens = counts.tokens[kept]
-        rarity = np.log((1 + len(features)) / (1 + rows_with[kept])) + 1
+        # The root of the usual weight, which overrates the many rare n-grams.
+        rarity = np.sqrt(np.log((1 + len(features)) / (1 + rows_with[kept])) + 1)
         return cls(tokens, (rarity * np.where(tokens % 2, _WORD_WEIGHT, 1)).astype(np.float32))
 
     def apply(self, features: Features) -> Matrix:

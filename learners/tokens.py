@@ -16,7 +16,7 @@ MOST_CHARACTERS = 4000
 """The rest of a longer text is not read."""
 
 _CHUNK_CHARACTERS = 300_000
-_GRAM_WIDTH = 4
+_GRAM_LENGTH, _GRAM_WIDTH = 4, 6
 # Scripts written without spaces (Han, kana, Hangul): one character says as much as two letters.
 _WIDE_RANGES = np.array([0x2E80, 0xD7B0, 0xF900, 0xFB00, 0x20000, 0x40000])
 _ONE = np.uint64(1)
@@ -105,7 +105,7 @@ def _tokens(texts: NDArray[np.object_], column: int) -> Iterator[tuple[Rows, Has
 
     grams, widths = letters, wide + 1
     yield rows, grams & ~_ONE
-    for reach in range(1, _GRAM_WIDTH):
+    for reach in range(1, _GRAM_LENGTH):
         grams, widths = mix(grams[:-1]) + letters[reach:], widths[:-1] + wide[reach:] + 1
         kept = (widths <= _GRAM_WIDTH) & (rows[:-reach] == rows[reach:])
         yield rows[reach:][kept], grams[kept] & ~_ONE

@@ -10,7 +10,7 @@ import numpy as np
 from ..problem.labels import Scores, Task
 from ..problem.problem import Problem
 from .base import Start, number
-from .boosting import EARLY_STOPPING, THREADED_ROWS, Booster, starting_rate
+from .boosting import EARLY_STOPPING, Booster, starting_rate
 from .fitting import Growth, Job, Predictor
 from .matrices import Matrix
 from .shape import Shape, shape_of
@@ -46,7 +46,7 @@ class XGBoost(Booster):
             "colsample_bynode": 0.4,
             "reg_lambda": 3.0,
         }
-        yield Start(usual, 24 if shape.many_outputs else 10.5)
+        yield Start(usual, 24 if shape.many_outputs else 12)
         paired: Params = {"view": "pair_targets", "max_depth": depth - 1, "colsample_bynode": 0.2}
         yield Start({**usual, **paired}, 32 if shape.many_outputs else 17)
 
@@ -127,18 +127,11 @@ class XGBoostModel(Predictor):
     ubj: bytes
 
     @cached_property
-    def _threaded(self) -> Any:
-        import xgboost
-
-        return xgboost.Booster(model_file=bytearray(self.ubj))
-
-    @cached_property
-    def _alone(self) -> Any:
+    def _booster(self) -> Any:
         import xgboost
 
         return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.ubj))
 
     def predict(self, X: Matrix) -> Scores:
-        booster = self._alone if len(X) < THREADED_ROWS else self._threaded
-        scores = booster.inplace_predict(X, validate_features=False, strict_shape=True)
+        scores = self._booster.inplace_predict(X, validate_features=False, strict_shape=True)
         return np.asarray(scores, dtype=np.float32)

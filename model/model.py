@@ -20,7 +20,7 @@ from .blend_estimator import EstimatorStack
 
 FORMAT_VERSION = 1
 
-_BASE_LIBRARIES = ("numpy", "pandas", "pyarrow", "scipy")
+_BASE_LIBRARIES = ("joblib", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl")
 # Bounds the memory that the members' feature views take.
 _ROWS_AT_ONCE = 50_000
 

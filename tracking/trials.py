@@ -34,6 +34,7 @@ class TrialResult:
     predict_seconds: float = 0.0
     latency_ms: float = 0.0
     batch_row_ms: float = 0.0
+    load_seconds: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,7 @@ class TrialRun:
             metrics["predict_seconds"],
             metrics["latency_ms"],
             metrics["batch_row_ms"],
+            metrics["load_seconds"],
         )
 
 
@@ -122,6 +124,7 @@ def finish_trial(run: Run, result: TrialResult) -> None:
             "predict_seconds": result.predict_seconds,
             "latency_ms": result.latency_ms,
             "batch_row_ms": result.batch_row_ms,
+            "load_seconds": result.load_seconds,
         },
         series={"fold_score": result.fold_scores},
         tags=tags | ({_USED: result.config} if result.config else {}),

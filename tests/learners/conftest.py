@@ -20,6 +20,7 @@ QUICK = {
     "random_forest": {"n_estimators": 8},
     "extra_trees": {"n_estimators": 8},
     "hist_gradient_boosting": {"max_iter": 10, "learning_rate": 0.3, "max_bins": 16},
+    "gaussian_process": {"max_iter": 15},
     "mlp": {"hidden_layer_sizes": "16", "learning_rate_init": 0.02},
 }
 

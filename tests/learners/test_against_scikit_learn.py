@@ -122,7 +122,7 @@ def check(problem, config, estimator, tolerance=2e-5):
 
 
 def test_every_learner_is_compared():
-    assert {*PLAIN, *MARGINS, "mlp"} == set(LEARNER_NAMES)
+    assert {*PLAIN, *MARGINS, "mlp", "gaussian_process"} == set(LEARNER_NAMES)
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def plain_tokens(text):
     grams = [text[i : i + n] for n in range(1, 5) for i in range(len(text) - n + 1)]
     words = re.findall("[a-z0-9é]+", text)
     return [
-        *(gram for gram in grams if len(gram) + len(re.findall("[一-鿿]", gram)) <= 4),
+        *(gram for gram in grams if len(gram) + len(re.findall("[一-鿿]", gram)) <= 6),
         *(f"word:{word}" for word in words),
         *(f"word:{words[i]} {words[i + 1]}" for i in range(len(words) - 1)),
     ]
@@ -77,11 +77,13 @@ def test_counting_in_pieces_changes_nothing():
     assert (whole.matrix != joined.matrix).nnz == 0
 
 
-def test_tfidf_equals_scikit_learn_s_with_words_doubled():
+def test_tfidf_equals_scikit_learn_s_with_rooted_weights_and_words_doubled():
     texts = topic_frame("english")["text"].fillna("").tolist()
     train, new = texts[:100], [*texts[100:120], "unseen words", ""]
     plain = TfidfVectorizer(analyzer=plain_tokens, min_df=2, sublinear_tf=True).fit(train)
-    plain.idf_ = plain.idf_ * [1 + t.startswith("word:") for t in plain.get_feature_names_out()]
+    plain.idf_ = plain.idf_**0.5 * [
+        1 + t.startswith("word:") for t in plain.get_feature_names_out()
+    ]
     ours, theirs = TfIdf.fit(texts_of(train), 10**6).apply(texts_of(new)), plain.transform(new)
     assert ours.shape == theirs.shape
     assert_allclose((ours @ ours.T).toarray(), (theirs @ theirs.T).toarray(), atol=1e-5)

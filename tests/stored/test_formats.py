@@ -25,7 +25,7 @@ def test_a_stored_workspace_predicts_promotes_and_goes_on(program, version):
         *("--learners", "linear", "--trials", 1),
     )
 
-    assert {member.learner for member in model.members} == set(LEARNER_NAMES[:12])
+    assert {member.learner for member in model.members} == set(LEARNER_NAMES[:13])
     for found in (model.predict(pd.read_csv("new.csv")), pd.read_csv("again.csv")):
         pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-5)
-    assert (more["revision"], more["trials"], more["version"]) == ("1", 13, 3)
+    assert (more["revision"], more["trials"], more["version"]) == ("1", 14, 3)
