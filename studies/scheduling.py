@@ -1,11 +1,11 @@
-"""Choosing the next trial: the portfolio first, then whichever learner has earned it."""
+"""Choosing the next trial: a varied opening, then the learners that the ensemble uses."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
+from ..learners.base import OPENING
 from ..learners.config import Config
 from ..problem.problem import Problem
 from .claims import Claim, State
@@ -21,6 +21,8 @@ _DRAWS = 8
 _LARGEST_SHARE_OF_TIME = 0.3
 # A trial that has to be cut to less than this share of itself is seldom worth keeping.
 _SMALLEST_USEFUL_CUT = 0.3
+# A learner that the ensemble does not use is given time as if it had this share of the weight.
+_LEAST_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,28 @@ class Proposal:
 
 
 class Scheduler:
-    def __init__(self, plan: Plan, searches: Mapping[str, Search], problem: Problem) -> None:
-        self._plan, self._searches, self._problem = plan, searches, problem
+    """`shares` gives the trials' parts in the ensemble that a history would make."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        searches: Mapping[str, Search],
+        problem: Problem,
+        shares: Callable[[Sequence[Claim]], Mapping[Claim, float]],
+    ) -> None:
+        self._plan, self._searches, self._problem, self._shares = plan, searches, problem, shares
+        opening: list[tuple[tuple[bool, float], Config]] = []
+        self._later: dict[str, list[tuple[float, Config]]] = defaultdict(list)
+        for name, search in searches.items():
+            for place, start in enumerate(search.starts if plan.explore else ()):
+                config, its_turn = search.config(start.point), plan.take_turns and not place
+                if its_turn or start.order < OPENING or plan.sampler == "grid":
+                    opening.append(((plan.take_turns and place > 0, start.order), config))
+                else:
+                    self._later[name].append((start.order, config))
+        opening.sort(key=lambda entry: entry[0])
         first = [config for config in plan.first if self._takes(config)]
-        starts = [
-            ((plan.take_turns and place > 0, start.order), search.config(start.point))
-            for search in searches.values()
-            for place, start in enumerate(search.starts if plan.explore else ())
-        ]
-        starts.sort(key=lambda entry: entry[0])
-        self._portfolio = {config.key: config for config in (*first, *(each[1] for each in starts))}
+        self._opening = {config.key: config for config in (*first, *(each[1] for each in opening))}
 
     def proposals(
         self, budget: Budget, history: Sequence[Claim], left: float | None
@@ -62,17 +76,16 @@ class Scheduler:
                 yield propose(claim.config, prunable=False)
         # With nothing to show yet, even a trial that looks too long is worth attempting.
         desperate = not any(claim.state in (State.COMPLETE, State.RUNNING) for claim in history)
-        for key, config in self._portfolio.items():
+        for key, config in self._opening.items():
             if key not in taken and config.learner in active:
                 proposal = propose(config, prunable=False)
                 if desperate or self._fits(proposal):
                     yield proposal
         if self._plan.explore and self._plan.sampler != "grid":
-            for learner in self._by_priority(active, history, timed=left is not None):
-                for config in self._draw(self._searches[learner], history, taken):
-                    proposal = propose(config, prunable=True)
-                    if desperate or self._fits(proposal):
-                        yield proposal
+            for name in self._by_priority(active, history, taken, timed=left is not None):
+                starts = (propose(each, prunable=False) for _, each in self._untried(name, taken))
+                drawn = (propose(each, prunable=True) for each in self._draw(name, history, taken))
+                yield from (each for each in chain(starts, drawn) if desperate or self._fits(each))
 
     def _takes(self, config: Config) -> bool:
         search = self._searches.get(config.learner)
@@ -113,22 +126,36 @@ class Scheduler:
             or self._plan.sampler == "grid"
         ]
 
-    def _by_priority(
-        self, learners: list[str], history: Sequence[Claim], *, timed: bool
-    ) -> list[str]:
-        """Furthest behind its share first, where better learners have larger shares."""
-        best: dict[str, float] = defaultdict(lambda: math.inf)
-        spent: dict[str, float] = defaultdict(float)
-        for claim in history:
-            learner = claim.config.learner
-            if result := claim.outcome.result:
-                best[learner] = min(best[learner], self._problem.metric.loss(result.score))
-            spent[learner] += (claim.ended or claim.started + 1) - claim.started if timed else 1
-        ranked = sorted(learners, key=best.__getitem__)
-        return sorted(ranked, key=lambda name: spent[name] * (ranked.index(name) + 1))
+    def _untried(self, name: str, taken: set[str]) -> list[tuple[float, Config]]:
+        return [(order, config) for order, config in self._later[name] if config.key not in taken]
 
-    def _draw(self, search: Search, history: Sequence[Claim], taken: set[str]) -> Iterator[Config]:
-        name = search.learner.name
+    def _by_priority(
+        self, learners: list[str], history: Sequence[Claim], taken: set[str], *, timed: bool
+    ) -> list[str]:
+        """Furthest behind first, where each is due the part of the time that it has of the weight.
+
+        A good start that it has yet to try counts as some weight, and more if it comes early.
+        """
+        if len(learners) < 2:
+            return learners
+        due: dict[str, float] = defaultdict(lambda: _LEAST_SHARE)
+        spent: dict[str, float] = defaultdict(float)
+        for claim, share in self._shares(history).items():
+            due[claim.config.learner] += share
+        now = max((claim.ended or claim.started for claim in history), default=0)
+        seconds = [(claim.ended or now + 1) - claim.started if timed else 1 for claim in history]
+        for claim, cost in zip(history, seconds, strict=True):
+            spent[claim.config.learner] += cost
+        usual = sum(seconds) / max(len(seconds), 1)
+
+        def lead(name: str) -> float:
+            promise = max((1.5 / order for order, _ in self._untried(name, taken)), default=0)
+            return (spent[name] + usual) / (due[name] + promise)
+
+        return sorted(learners, key=lead)
+
+    def _draw(self, name: str, history: Sequence[Claim], taken: set[str]) -> Iterator[Config]:
+        search = self._searches[name]
         past = [claim for claim in history if claim.config.learner == name]
         seed = (self._plan.seed, name, len(history))
         points = draw_points(self._plan.sampler, search.space, past, self._problem.metric, seed)

@@ -9,9 +9,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
 
-from ..ensemble.candidates import KEPT_PER_FAMILY
 from ..learners.config import Limits
 from ..learners.cross_validation import CVResult, OutOfTime, cross_validate
 from ..problem.problem import Problem
@@ -22,12 +20,15 @@ from ..tracking.workspace import redact
 from .claims import Claim, Outcome, State
 from .outages import is_disk_full, patiently
 from .plan import Plan
-from .pruning import HopelessError, Pruner, family_losses, fold_losses
+from .pruning import HopelessError, Pruner, family_losses
 from .records import Records
 from .scheduling import Proposal
 from .searches import Search
+from .standing import contenders
 
 _LONGEST_REASON = 1000
+# Registering reads a member, writes it into the model, and uploads that.
+_SAVES_TO_REGISTER = 2.5
 _log = logging.getLogger(__name__)
 
 
@@ -60,9 +61,10 @@ class TrialRunner:
         patiently(lambda: records.end_trial(trial_id, ended))
         patiently(lambda: records.end_run(run, ended))
         if state is State.COMPLETE:
-            # The chart is a courtesy, and its run may have been deleted in the UI.
-            with suppress(Exception):
-                self._chart_best_score(ended)
+            # These are courtesies, and their runs may have been deleted in the UI.
+            for tidy in (self._chart_best_score, self._discard_displaced_models):
+                with suppress(Exception):
+                    tidy(ended)
 
     def _attempt(
         self, claim: Claim, run: Run, deadline: float | None, *, prunable: bool
@@ -80,7 +82,7 @@ class TrialRunner:
                     )
                 if not math.isfinite(result.score):
                     raise ValueError(f"its {metric.name} is {result.score}")
-                files = self._write_files(claim, result, Path(folder))
+                files, summary = self._write_files(claim, result, Path(folder))
             except HopelessError as hopeless:
                 return State.PRUNED, Outcome(
                     reason=str(hopeless), fit_seconds=time.monotonic() - began
@@ -95,16 +97,32 @@ class TrialRunner:
                 reason = redact(f"{type(error).__name__}: {error}")[:_LONGEST_REASON]
                 return State.FAILED, Outcome(reason=reason)
             patiently(lambda: run.upload(*files))
-        return State.COMPLETE, Outcome(result=_summary(result))
+        return State.COMPLETE, Outcome(result=summary)
 
-    def _write_files(self, claim: Claim, result: CVResult, folder: Path) -> Sequence[Path]:
+    def _write_files(
+        self, claim: Claim, result: CVResult, folder: Path
+    ) -> tuple[Sequence[Path], TrialResult]:
         self._oof_files.write(result.oof, folder / OOF)
-        losses = fold_losses(result.fold_scores, self.problem.metric)
-        better = [rival for rival in self._rivals(claim) if losses and fmean(rival) < fmean(losses)]
-        if len(better) >= KEPT_PER_FAMILY and self.plan.explore:
-            return [folder / OOF]
+        summary = _summary(result)
+        complete = replace(claim, outcome=Outcome(result=summary))
+        kept = contenders([*self._family(claim), complete], self.problem.metric)
+        if self.plan.explore and complete not in kept:
+            return [folder / OOF], summary
+        began = time.perf_counter()
         result.member.save(folder / FOLD_MODELS)
-        return [folder / OOF, folder / FOLD_MODELS]
+        copying = _SAVES_TO_REGISTER * (time.perf_counter() - began)
+        summary = replace(summary, load_seconds=summary.load_seconds + copying)
+        return [folder / OOF, folder / FOLD_MODELS], summary
+
+    def _discard_displaced_models(self, ended: Claim) -> None:
+        """On a server that takes a permission which workers may lack, so it is left to `gc`."""
+        tracker, metric = self.records.revision.run.tracker, self.problem.metric
+        if tracker.workspace.tracks_locally and self.plan.explore:
+            family = self._family(ended)
+            before = contenders((claim for claim in family if claim.id != ended.id), metric)
+            for claim in set(before) - set(contenders(family, metric)):
+                if (run := tracker.run(str(claim.outcome.run_id))).has(FOLD_MODELS):
+                    run.discard(FOLD_MODELS)
 
     def _chart_best_score(self, ended: Claim) -> None:
         learner, loss = ended.config.learner, self.problem.metric.loss
@@ -116,6 +134,9 @@ class TrialRunner:
 
     def _rivals(self, claim: Claim) -> list[list[float]]:
         return family_losses(claim.family, self._history(), self.problem.metric)
+
+    def _family(self, claim: Claim) -> list[Claim]:
+        return [each for each in self._history() if each.family == claim.family]
 
     def _history(self) -> list[Claim]:
         return patiently(lambda: self.records.ledger.history(self.records.revision.id))
@@ -132,6 +153,7 @@ def _summary(result: CVResult) -> TrialResult:
         result.config.to_json(),
         result.fit_seconds,
         result.predict_seconds,
-        result.latency_ms,
-        result.batch_row_ms,
+        result.speed.latency_ms,
+        result.speed.batch_row_ms,
+        result.speed.load_seconds,
     )

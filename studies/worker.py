@@ -22,6 +22,7 @@ from .presence import present
 from .records import Records
 from .scheduling import Proposal, Scheduler
 from .searches import Search, find_learner
+from .standing import Standing, oof_reader
 from .trial import TrialRunner
 
 _IDLE_SECONDS = (0.05, 0.5)
@@ -51,7 +52,8 @@ def work(
         name: Search.of(find_learner(name, job.plugins), plan, job.problem)
         for name in plan.learners
     }
-    scheduler = Scheduler(plan, searches, job.problem)
+    standing = Standing(job.problem, oof_reader(revision.run.tracker, job.problem))
+    scheduler = Scheduler(plan, searches, job.problem, standing.shares)
     records = Records(ledger, revision)
     runner = TrialRunner(records, plan, searches, job.problem, job.threads, watched)
     with present(ledger.database, worker, job.budget.id):

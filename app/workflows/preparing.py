@@ -35,6 +35,10 @@ _DATA_SUFFIXES = {
     ".json",
     ".npy",
 }
+_HOLDS_ROWS = (
+    "their models hold training rows, and the table does not go to MLflow. "
+    "To use them all the same, name them in --learners"
+)
 _COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zip", ".zst"}
 
 
@@ -44,6 +48,11 @@ class Prepared:
     problem: Problem
     source: DataSource
     test: Table | None = None
+
+    def is_withheld(self, workspace: Workspace) -> bool:
+        """Whether runs go to a server that the table does not go to."""
+        uploaded = workspace.uploads_tables and not self.source.uri
+        return not (workspace.tracks_locally or uploaded)
 
 
 def prepare(
@@ -111,15 +120,23 @@ def default_name(data: Path) -> str:
     return name_from(data.name)
 
 
-def make_plan(settings: Settings, problem: Problem, observer: Observer) -> Plan:
-    """The learners that suit the problem, with their spaces checked."""
+def make_plan(
+    settings: Settings, problem: Problem, observer: Observer, *, withheld: bool = False
+) -> Plan:
+    """The learners that suit the problem, with their spaces checked.
+
+    Where the table is `withheld` from MLflow, its rows must not get there inside a model either.
+    """
     plugins, spaces, fixed = load_plugins(settings), settings.space or {}, settings.fixed or {}
     for name in (*spaces, *fixed):
         find_learner(name, plugins)
     learners: list[Learner] = []
     skipped: dict[str, list[str]] = {}
     for learner in _wanted_learners(settings, problem, plugins):
-        if reason := learner.unsuitable(problem):
+        reason = learner.unsuitable(problem)
+        if withheld and learner.holds_rows and not settings.learners:
+            reason = reason or _HOLDS_ROWS
+        if reason:
             skipped.setdefault(reason, []).append(learner.name)
         else:
             learners.append(learner)

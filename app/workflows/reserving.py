@@ -2,28 +2,33 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from statistics import fmean
 
 from ..ensemble.building import estimate_seconds, warm_up
-from ..ensemble.candidates import KEPT_PER_FAMILY
 from ..ensemble.recipe import Recipe
+from ..learners.threads import usable_cores
 from ..problem.metrics import Metric
 from ..studies.claims import Claim
 from ..studies.outages import patiently
+from ..studies.standing import Standing, contenders, oof_reader
 from .attesting import seconds_to_attest
 from .tuning import Tuning
 
-_FIXED_SECONDS = 0.6
+_FIXED_SECONDS = 0.8
 _SECONDS_TO_LIST_A_RUN = 0.001
-_SECONDS_TO_COPY_A_FOLD_MODEL = 0.008
 _SECONDS_TO_WRITE_A_CELL = 1.5e-6
 _LARGEST_SHARE_FOR_BLENDING = 0.12
 _LARGEST_SHARE_FOR_A_MEMBER = 0.15
 _CHANGE_WORTH_WRITING = 0.2
-_NEEDED_TO_FINISH = ("mlflow.pyfunc", "lightgbm", "sklearn.ensemble")
+# An earlier deadline kills the trials that were cut to fit the old one, so a small shortfall is
+# borne instead: this many seconds, and this share of the time. It is half of what `--time` allows.
+_SHORTFALL_BORNE = (1.0, 0.02)
+_LAST_STRETCH = 0.3
+# These methods take about the members that a linear stack does. Others may take every contender.
+_SPARING_METHODS = ("auto", "best", "greedy", "weighted")
+_NEEDED_TO_FINISH = ("mlflow.pyfunc", "lightgbm")
 
 
 class Reserve:
@@ -31,15 +36,20 @@ class Reserve:
 
     def __init__(self, tuning: Tuning, recipe: Recipe, n_test: int, deadline: float | None) -> None:
         self._tuning, self._recipe, self._deadline = tuning, recipe, deadline
+        self._seconds = tuning.budget.seconds or 0
         self._n_predicted = n_test + len(tuning.problem.folds.holdout)
         self._reserved = self._after_blending = 0.0
+        reader = oof_reader(tuning.revision.run.tracker, tuning.problem)
+        self._standing = Standing(tuning.problem, reader)
 
     def update(self) -> None:
         if self._deadline is None:
             return
-        blending, self._after_blending = self._estimate()
-        seconds = blending + self._after_blending
-        if abs(seconds - self._reserved) > _CHANGE_WORTH_WRITING:
+        blending, self._after_blending = patiently(self._estimate)
+        seconds, borne = blending + self._after_blending, _CHANGE_WORTH_WRITING
+        if self._deadline - seconds - time.monotonic() < _LAST_STRETCH * self._seconds:
+            borne = _SHORTFALL_BORNE[0] + _SHORTFALL_BORNE[1] * self._seconds
+        if not self._reserved or not -_CHANGE_WORTH_WRITING < seconds - self._reserved < borne:
             self._reserved = seconds
             self._tuning.end_by(self._deadline - seconds)
 
@@ -49,41 +59,46 @@ class Reserve:
         return max(self._deadline - self._after_blending, time.monotonic())
 
     def too_slow(self) -> list[Claim]:
-        """The trials that would take too much of the time to predict with, if any others do not."""
-        return [] if self._deadline is None else self._over_their_share(self._prediction_seconds())
+        """The trials that would take too much of the time to predict with, if any others do not.
 
-    def _over_their_share(self, costs: dict[Claim, float]) -> list[Claim]:
-        allowed = _LARGEST_SHARE_FOR_A_MEMBER * (self._tuning.budget.seconds or 0)
-        allowed = max(allowed, min(costs.values(), default=0))
-        return [claim for claim, seconds in costs.items() if seconds > allowed]
+        With them go their families' trials that have no fold models, and would take their places.
+        """
+        if self._deadline is None:
+            return []
+        history = patiently(self._complete)
+        kept = set(contenders(history, self._tuning.problem.metric))
+        slow = kept - set(self._quick_enough(history))
+        families = {claim.family for claim in slow}
+        return [c for c in history if c in slow or (c.family in families and c not in kept)]
 
-    def _prediction_seconds(self) -> dict[Claim, float]:
-        tuning = self._tuning
-        history = patiently(lambda: tuning.records.ledger.history(tuning.revision.id))
-        return {
-            claim: result.batch_row_ms * self._n_predicted / 1000
-            for claim in history
-            if (result := claim.outcome.result)
-        }
+    def _complete(self) -> list[Claim]:
+        history = self._tuning.records.ledger.history(self._tuning.revision.id)
+        return [claim for claim in history if claim.outcome.result]
+
+    def _quick_enough(self, complete: Sequence[Claim]) -> list[Claim]:
+        claims = contenders(complete, self._tuning.problem.metric)
+        costs = list(map(self._prediction_seconds, claims))
+        allowed = max(_LARGEST_SHARE_FOR_A_MEMBER * self._seconds, min(costs, default=0))
+        return [claim for claim, cost in zip(claims, costs, strict=True) if cost <= allowed]
+
+    def _prediction_seconds(self, claim: Claim) -> float:
+        assert claim.outcome.result
+        at_once: float = usable_cores() ** 0.8
+        return claim.outcome.result.batch_row_ms * self._n_predicted / 1000 / at_once
 
     def _estimate(self) -> tuple[float, float]:
-        tuning, problem = self._tuning, self._tuning.problem
-        costs = self._prediction_seconds()
-        too_slow = set(self._over_their_share(costs))
-        by_family: dict[str, list[float]] = {}
-        for claim, seconds in costs.items():
-            if claim not in too_slow:
-                by_family.setdefault(claim.family, []).append(seconds)
-        shortlisted = sum(min(len(each), KEPT_PER_FAMILY) for each in by_family.values())
-        blending = estimate_seconds(shortlisted + 2, problem.labels, problem.folds, self._recipe)
-        blending = min(blending, _LARGEST_SHARE_FOR_BLENDING * (tuning.budget.seconds or 0))
-        # An ensemble has about as many members as there are families.
-        predicting = sum(map(fmean, by_family.values()))
+        problem, complete = self._tuning.problem, self._complete()
+        members = self._quick_enough(complete)
+        blending = estimate_seconds(len(members) + 2, problem.labels, problem.folds, self._recipe)
+        blending = min(blending, _LARGEST_SHARE_FOR_BLENDING * self._seconds)
+        if self._recipe.method in _SPARING_METHODS:
+            members = list(self._standing.shares(members))
+        loading = sum(result.load_seconds for c in members if (result := c.outcome.result))
+        predicting = sum(map(self._prediction_seconds, members))
         writing = self._n_predicted * (problem.labels.n_outputs + 3) * _SECONDS_TO_WRITE_A_CELL
-        n_models = len(by_family) * len(problem.folds.splits)
-        copying = len(costs) * _SECONDS_TO_LIST_A_RUN + n_models * _SECONDS_TO_COPY_A_FOLD_MODEL
-        registering = _FIXED_SECONDS + seconds_to_attest(tuning.revision) + copying
-        return blending, registering + predicting + writing
+        listing = len(complete) * _SECONDS_TO_LIST_A_RUN
+        registering = _FIXED_SECONDS + seconds_to_attest(self._tuning.revision) + listing
+        return blending, registering + loading + predicting + writing
 
 
 @contextmanager

@@ -64,7 +64,7 @@ def fitted(
         if settings.like:
             like = find_likeness(services, prepared.name, settings.like, settings)
             settings = replace(settings, learners=[config.learner for config in like.configs])
-        plan = make_plan(settings, problem, observer)
+        plan = make_plan(settings, problem, observer, withheld=prepared.is_withheld(workspace))
         if like:
             first = tuple(config for config in like.configs if config.learner in plan.learners)
             plan = replace(plan, first=first, explore=False)
@@ -104,7 +104,8 @@ def tune(
     """With no pool, the experiment and its budget are only created."""
     workspace = Workspace.locate()
     prepared = prepare(settings, workspace, observer)
-    plan = make_plan(settings, prepared.problem, observer)
+    withheld = prepared.is_withheld(workspace)
+    plan = make_plan(settings, prepared.problem, observer, withheld=withheld)
     with connect(workspace, create=True) as services:
         tuning = open_tuning(services, prepared, plan, settings, started, observer)
         revision = tuning.revision

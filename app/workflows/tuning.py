@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import psutil
 
 from ..learners.config import Config
+from ..learners.threads import usable_cores
 from ..problem.errors import StackyardError
 from ..problem.problem import Problem
 from ..settings import Settings
@@ -107,12 +108,10 @@ class Tuning:
 
 def default_workers(problem: Problem, threads: int) -> int:
     """One for each usable core, as far as memory allows."""
-    from joblib import cpu_count
-
     features = problem.features
     table = features.numbers.nbytes + features.categories.nbytes + 2000 * features.texts.size
     each = _WORKER_BYTES + _TABLE_COPIES_PER_WORKER * table
-    return int(max(1, min(cpu_count() // threads, psutil.virtual_memory().available // each)))
+    return int(max(1, min(usable_cores() // threads, psutil.virtual_memory().available // each)))
 
 
 def open_tuning(

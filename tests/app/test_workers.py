@@ -96,3 +96,16 @@ def test_a_newer_format_is_refused(scene):
     client.set_experiment_tag(experiment, "stackyard.format", "99")
     with pytest.raises(StackyardError, match=f"'{scene.name}' has format 99"):
         inspecting.status(scene.name)
+
+
+def test_only_the_best_three_of_a_family_keep_their_fold_models(scene):
+    # Each is better than the one before, and the last is worse than all.
+    space = {"linear": {"C": [1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1e-6]}}
+    scene.tune(workers=1, learners=["linear"], sampler="grid", space=space)
+
+    client, runs = scene.program.mlflow(), scene.program.runs(scene.name)
+    files = {
+        r.data.params["C"]: {f.path for f in client.list_artifacts(r.info.run_id)} for r in runs
+    }
+    assert {C for C in files if "fold_models.zip" in files[C]} == {"0.001", "0.01", "0.1"}
+    assert all("oof.parquet" in each for each in files.values())

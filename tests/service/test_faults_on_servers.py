@@ -134,6 +134,21 @@ def test_what_others_keep_on_the_server_is_left_alone(scene):
     assert client.get_registered_model(f"{theirs}-model").tags == {"stackyard.managed": "adopted"}
 
 
+def test_rows_that_stay_on_the_machine_do_not_leave_it_inside_a_model(scene, monkeypatch):
+    def learners(**changes):
+        name = f"rows-{uuid.uuid4().hex}"
+        scene.tune(**{"name": name, "learners": (), "plugin": ()} | changes)
+        return {run.info.run_name for run in scene.program.runs(name, "study")}
+
+    holding = {"knn", "svm", "gaussian_process"}
+    everything = learners()
+    assert everything > holding
+    assert learners(data_uri=(scene.folder / "churn.csv").as_uri()) == everything - holding
+    monkeypatch.delenv("STACKYARD_STORAGE")
+    assert learners() == everything - holding
+    assert learners(learners=["knn"]) == {"knn"}
+
+
 def test_an_empty_disk_goes_on_from_what_mlflow_has(scene, customers, monkeypatch):
     monkeypatch.delenv("STACKYARD_STORAGE")
     del scene.program.environment["STACKYARD_STORAGE"]

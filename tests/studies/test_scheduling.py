@@ -1,4 +1,5 @@
 import math
+from collections import Counter
 from dataclasses import replace
 from itertools import islice
 
@@ -7,6 +8,7 @@ import pytest
 from sklearn.model_selection import ParameterGrid
 
 from stackyard import StackyardError
+from stackyard.learners.base import OPENING
 from stackyard.learners.catalogue import get_learner
 from stackyard.learners.config import Config
 from stackyard.learners.space import Choice, Float, Int
@@ -32,9 +34,14 @@ def problem(customers):
     return build_problem(as_table(customers(300)), ProblemSpec(("churned",), folds=3))
 
 
-def scheduler_for(problem, plan):
+def scheduler_for(problem, plan, used=None):
+    """`used` is the learner that has all of the ensemble's weight."""
+
+    def shares(history):
+        return dict.fromkeys([c for c in history if c.config.learner == used][:1], 1.0)
+
     searches = {name: Search.of(get_learner(name), plan, problem) for name in plan.learners}
-    return Scheduler(plan, searches, problem)
+    return Scheduler(plan, searches, problem, shares)
 
 
 def ended(number, config, state=State.COMPLETE, score=0.8):
@@ -85,13 +92,14 @@ def test_a_misspelt_parameter_and_an_endless_grid_are_refused(problem):
         scheduler_for(problem, Plan(("lightgbm",), sampler="grid"))
 
 
-def test_the_portfolio_comes_first_and_nothing_is_proposed_twice(problem):
+def test_the_opening_comes_first_and_nothing_is_proposed_twice(problem):
     learners = ("linear", "lightgbm")
     starts = sorted(
         (
             (start.order, name, start.point)
             for name in learners
             for start in get_learner(name).starts(problem)
+            if start.order < OPENING
         ),
         key=lambda entry: entry[0],
     )
@@ -100,6 +108,21 @@ def test_the_portfolio_comes_first_and_nothing_is_proposed_twice(problem):
 
     assert [claim.config.point for claim in history[: len(starts)]] == [s[2] for s in starts]
     assert len({claim.key for claim in history}) == len(starts) + 12
+
+
+@pytest.mark.parametrize("used", ["linear", "knn"])
+def test_the_learner_that_the_ensemble_uses_gets_the_turns_whatever_its_own_score(problem, used):
+    learners = ("linear", "knn", "extra_trees")
+    scheduler = scheduler_for(problem, Plan(learners, "random"), used)
+
+    history = play(scheduler, 120, lambda c: {"score": 0.6 if c.learner == used else 0.9})
+
+    turns = Counter(claim.config.learner for claim in history)
+    assert turns[used] > 100
+    assert min(turns[name] for name in learners) >= 2
+    tried = [claim.config.point for claim in history if claim.config.learner == used]
+    starts = [start.point for start in get_learner(used).starts(problem)]
+    assert tried[: len(starts)] == starts
 
 
 def test_named_learners_each_have_a_trial_before_any_has_a_second(problem):
