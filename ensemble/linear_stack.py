@@ -15,7 +15,7 @@ from .pool import Fit, Pool
 _PENALTY = 15.0
 _BIAS_PENALTY = 5.0
 # A member below this share of the largest weight is not worth its time at prediction.
-_LEAST_SHARE = 0.08
+_LEAST_SHARE = 0.15
 _MOST_ITERATIONS = 25
 _CURVATURE_CELLS = 40_000
 

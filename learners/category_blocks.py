@@ -24,6 +24,7 @@ _SAMPLE = 20_000
 _MOST_PAIRED = 12
 _MOST_ENCODED = 160
 _SMOOTHING = 8.0
+_FEW_KEYS = 500  # For fewer, a binary search is done before pandas has checked its input.
 
 
 def coded_columns(features: Features) -> Indices:
@@ -98,6 +99,10 @@ class Levels(Packed):
         return cls(keys, known[kept])
 
     @cached_property
+    def _order(self) -> NDArray[np.intp]:
+        return np.argsort(self.known)
+
+    @cached_property
     def _index(self) -> Any:
         from pandas import Index
 
@@ -105,6 +110,10 @@ class Levels(Packed):
 
     def __call__(self, features: Features) -> NDArray[np.intp]:
         hashes = self.keys(features)
+        if hashes.size < _FEW_KEYS and len(self.known):
+            places = self.known.searchsorted(hashes, sorter=self._order)
+            places = self._order.take(places, mode="clip")
+            return np.where(self.known[places] == hashes, places, -1)
         return np.asarray(self._index.get_indexer(hashes.ravel())).reshape(hashes.shape)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -18,15 +19,23 @@ class OutOfTime(Exception):  # noqa: N818 (an outcome, like StopIteration)
 
 @dataclass(frozen=True)
 class Clock:
+    """`lost` gives the seconds by which the deadline has been brought forward since."""
+
     deadline: float | None = None
+    lost: Callable[[], float] = float
 
     @property
     def left(self) -> float:
-        return math.inf if self.deadline is None else self.deadline - time.monotonic()
+        if self.deadline is None:
+            return math.inf
+        return self.deadline - self.lost() - time.monotonic()
 
     def share(self, fraction: float) -> "Clock":
-        """A clock that runs out after `fraction` of the time that is left."""
-        return self.earlier(max(self.left, 0.0) * max(1 - fraction, 0.0))
+        """A clock that runs out after `fraction` of the time that is left now, whatever is lost."""
+        if self.deadline is None:
+            return self
+        left = self.left
+        return Clock(time.monotonic() + min(left * fraction, left))
 
     def earlier(self, seconds: float) -> "Clock":
-        return self if self.deadline is None else Clock(self.deadline - seconds)
+        return self if self.deadline is None else Clock(self.deadline - seconds, self.lost)

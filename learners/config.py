@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -50,8 +51,12 @@ class Config:
 
 @dataclass(frozen=True)
 class Limits:
-    """`deadline` is on `time.monotonic`. `adapt` lets a learning rate rise to fit the time left."""
+    """`deadline` is on `time.monotonic`. `adapt` lets a learning rate rise to fit the time left.
+
+    `lost` gives the seconds by which the deadline has been brought forward since.
+    """
 
     deadline: float | None = None
     threads: int = 1
     adapt: bool = True
+    lost: Callable[[], float] = float

@@ -73,7 +73,8 @@ def cross_validate(
     rows = learner.row_limit(problem, config)
     config = replace(config, view=learner.view_of(problem, config), rows=rows)
     # Scoring comes after the last fit, and has to end by the deadline too.
-    clock = Clock(limits.deadline).earlier(3e-7 * len(problem.labels) * problem.labels.n_outputs)
+    scoring = 3e-7 * len(problem.labels) * problem.labels.n_outputs
+    clock = Clock(limits.deadline, limits.lost).earlier(scoring)
     if clock.left <= 0:
         raise OutOfTime(learner.estimate_seconds(problem, config))
     for module in learner.imports:
@@ -130,7 +131,8 @@ def _grow_folds(trial: Trial, clock: Clock, report: Callable[[int, Scores], None
     config = trial.config
     schedule = Schedule(config.rounds) if config.rounds else trial.learner.schedule(config.params)
     # The rest of the time is for turning the grown models into plain data.
-    rounds, scores, models = grow_folds(trial, schedule, clock.share(0.94), report)
+    sooner = clock.earlier(0.06 * max(clock.left, 0))
+    rounds, scores, models = grow_folds(trial, schedule, sooner, report)
     return _Fitted(replace(config, rounds=rounds), scores, models, 0.0)
 
 

@@ -18,6 +18,7 @@ from ..tracking.runs import Run
 from ..tracking.trials import FOLD_MODELS, OOF, TrialResult
 from ..tracking.workspace import redact
 from .claims import Claim, Outcome, State
+from .ledger import Ledger
 from .outages import is_disk_full, patiently
 from .plan import Plan
 from .pruning import HopelessError, Pruner, family_losses
@@ -27,6 +28,7 @@ from .searches import Search
 from .standing import contenders
 
 _LONGEST_REASON = 1000
+_SECONDS_BETWEEN_LOOKS = 0.6
 # Registering reads a member, writes it into the model, and uploads that.
 _SAVES_TO_REGISTER = 2.5
 _log = logging.getLogger(__name__)
@@ -72,7 +74,8 @@ class TrialRunner:
         search, metric = self.searches[claim.config.learner], self.problem.metric
         rivals = self._rivals(claim) if prunable else []
         pruner = Pruner(rivals[0], metric, len(self.problem.folds.splits)) if rivals else None
-        limits = Limits(deadline, self.threads, adapt=self.plan.explore and not search.exact)
+        adapt = self.plan.explore and not search.exact
+        limits = Limits(deadline, self.threads, adapt, _Slip(self.records.ledger, claim, deadline))
         began = time.monotonic()
         with tempfile.TemporaryDirectory(dir=run.tracker.scratch) as folder:
             try:
@@ -144,6 +147,24 @@ class TrialRunner:
     @cached_property
     def _oof_files(self) -> OofFiles:
         return OofFiles(self.problem.outline)
+
+
+class _Slip:
+    """How far the budget's end has moved into a trial's time, as the reserve for it grew."""
+
+    def __init__(self, ledger: Ledger, claim: Claim, deadline: float | None) -> None:
+        self._ledger, self._budget, self._deadline = ledger, claim.budget, deadline
+        self._lost, self._next_look = 0.0, time.monotonic() + _SECONDS_BETWEEN_LOOKS
+
+    def __call__(self) -> float:
+        if self._deadline is not None and time.monotonic() >= self._next_look:
+            self._next_look = math.inf  # If the database is away, do not wait for it again.
+            with suppress(Exception):
+                end = self._ledger.budget(self._budget).deadline or math.inf
+                left = end - self._ledger.database.now()
+                self._lost = max(self._deadline - time.monotonic() - left, 0.0)
+                self._next_look = time.monotonic() + max(_SECONDS_BETWEEN_LOOKS, left / 10)
+        return self._lost
 
 
 def _summary(result: CVResult) -> TrialResult:

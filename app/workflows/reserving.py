@@ -22,10 +22,8 @@ _SECONDS_TO_WRITE_A_CELL = 1.5e-6
 _LARGEST_SHARE_FOR_BLENDING = 0.12
 _LARGEST_SHARE_FOR_A_MEMBER = 0.15
 _CHANGE_WORTH_WRITING = 0.2
-# An earlier deadline kills the trials that were cut to fit the old one, so a small shortfall is
-# borne instead: this many seconds, and this share of the time. It is half of what `--time` allows.
-_SHORTFALL_BORNE = (1.0, 0.02)
-_LAST_STRETCH = 0.3
+# Trials need some notice of an earlier deadline. With less, a small shortfall is borne instead.
+_SECONDS_OF_NOTICE, _SHORTFALL_BORNE = 3.0, 1.0
 # These methods take about the members that a linear stack does. Others may take every contender.
 _SPARING_METHODS = ("auto", "best", "greedy", "weighted")
 _NEEDED_TO_FINISH = ("mlflow.pyfunc", "lightgbm")
@@ -47,8 +45,8 @@ class Reserve:
             return
         blending, self._after_blending = patiently(self._estimate)
         seconds, borne = blending + self._after_blending, _CHANGE_WORTH_WRITING
-        if self._deadline - seconds - time.monotonic() < _LAST_STRETCH * self._seconds:
-            borne = _SHORTFALL_BORNE[0] + _SHORTFALL_BORNE[1] * self._seconds
+        if self._deadline - seconds - time.monotonic() < _SECONDS_OF_NOTICE:
+            borne = _SHORTFALL_BORNE
         if not self._reserved or not -_CHANGE_WORTH_WRITING < seconds - self._reserved < borne:
             self._reserved = seconds
             self._tuning.end_by(self._deadline - seconds)

@@ -57,6 +57,15 @@ def test_a_fit_cut_short_can_be_repeated(name, make_problem):
     assert_allclose(again.member.predict(problem.features), predicted, atol=1e-6)
 
 
+def test_a_deadline_brought_forward_is_heard_between_folds(make_problem):
+    problem, ended = make_problem("binary"), []
+    limits = Limits(time.monotonic() + 1000, lost=lambda: 2000.0 * len(ended))
+
+    with pytest.raises(OutOfTime):
+        cross_validate(problem, Config("lightgbm", {}), limits, lambda at, _: ended.append(at))
+    assert ended == [0]
+
+
 def test_the_learning_rate_rises_to_fit_the_time_only_if_allowed(make_problem):
     problem = make_problem("regression", rows=2000)
     config = Config("lightgbm", {"learning_rate": 1e-4, "early_stopping": True})
