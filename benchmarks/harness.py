@@ -83,6 +83,10 @@ def stackyard(folder: Path, *arguments: object) -> tuple[float, Any]:
     return seconds, json.loads(printed)
 
 
+def megabytes(folder: Path) -> float:
+    return sum(path.stat().st_size for path in folder.rglob("*")) / 1e6
+
+
 def print_row(cells: Iterable[object], *, header: bool = False) -> None:
     texts = [f"{cell:.5g}" if isinstance(cell, float) else str(cell) for cell in cells]
     print(f"| {' | '.join(texts)} |", flush=True)
