@@ -1,7 +1,7 @@
 """What each part of the search is worth, in test error on the practice sets.
 
-The real scheduler and learners run in one process for each set, on a clock that counts CPU
-seconds. A configuration is trained once, and costs each variant that picks it the same time.
+The real scheduler and learners run in one process for each set, on a clock that counts
+their seconds. A configuration is trained once, and costs each variant that picks it the same time.
 """
 
 import time
@@ -12,6 +12,7 @@ from functools import partial
 from importlib import import_module
 
 import numpy as np
+import optuna
 import pandas as pd
 from contest import split
 from harness import DataSet, data_sets, parser_for, print_row
@@ -152,6 +153,7 @@ class Bench:
 
 def ablate(data: DataSet, seconds: float, most_rows: int) -> dict[str, float]:
     """Each variant's test error, as a ratio to the default's."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
     with threadpool_limits(1):
         bench = Bench(data, most_rows)
         trials = bench.search(seconds, bench.standing.shares)

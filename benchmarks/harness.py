@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 STACKYARD = (sys.executable, "-P", "-m", "stackyard")
@@ -65,6 +66,21 @@ def data_sets(folder: Path) -> dict[str, DataSet]:
         )
         for entry in json.loads((folder / "index.json").read_bytes())
     }
+
+
+def synthetic_table(
+    n_rows: int, n_columns: int = 20, n_classes: int = 2, seed: int = 0
+) -> pd.DataFrame:
+    """A fifth of the columns are categories, of 3 to 500 levels. The target is `y`."""
+    random, n_categories = np.random.default_rng(seed), n_columns // 5
+    rows = pd.DataFrame(random.normal(size=(n_rows, n_columns - n_categories)).round(4))
+    rows = rows.add_prefix("x")
+    codes = random.integers(np.resize([50, 3, 10, 500], n_categories), size=(n_rows, n_categories))
+    signal = rows["x0"] * rows["x1"] + np.sin(2 * rows["x2"]) + rows["x3"] + np.cos(codes[:, 0])
+    y = pd.qcut(signal + random.logistic(size=n_rows), n_classes, labels=False)
+    return pd.concat(
+        [rows, "k" + pd.DataFrame(codes).add_prefix("c").astype(str), y.rename("y")], axis=1
+    )
 
 
 def timed(command: Sequence[object], folder: Path, code: int = 0) -> tuple[float, str]:

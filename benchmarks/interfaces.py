@@ -8,9 +8,7 @@ from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from harness import STACKYARD, print_row, timed
+from harness import STACKYARD, megabytes, print_row, synthetic_table, timed
 
 import stackyard
 
@@ -34,15 +32,6 @@ COMMANDS = (
 )
 
 
-def table(n_rows: int, seed: int) -> pd.DataFrame:
-    random = np.random.default_rng(seed)
-    rows = pd.DataFrame(random.normal(size=(n_rows, 16)).round(4)).add_prefix("x")
-    codes = {f"c{levels}": random.integers(levels, size=n_rows) for levels in (3, 10, 50, 500)}
-    signal = rows["x0"] * rows["x1"] + np.sin(2 * rows["x2"]) + rows["x3"] + np.cos(codes["c50"])
-    rows = rows.assign(**{name: [f"k{code}" for code in each] for name, each in codes.items()})
-    return rows.assign(y=(signal + random.logistic(size=n_rows) > 0).astype(int))
-
-
 def seconds_of(action: Callable[[], object], repeats: int = 1) -> float:
     times = []
     for _ in range(repeats):
@@ -53,8 +42,8 @@ def seconds_of(action: Callable[[], object], repeats: int = 1) -> float:
 
 
 def measure(n_rows: int, seconds: float, folder: Path) -> dict[str, str]:
-    test = table(n_rows // 4, 1).drop(columns="y")
-    table(n_rows, 0).to_csv(folder / "train.csv", index=False)
+    test = synthetic_table(n_rows // 4, seed=1).drop(columns="y")
+    synthetic_table(n_rows).to_csv(folder / "train.csv", index=False)
     test.to_csv(folder / "test.csv", index=False)
     found = {}
     for template in COMMANDS:
@@ -68,8 +57,8 @@ def measure(n_rows: int, seconds: float, folder: Path) -> dict[str, str]:
         model, row = stackyard.load(), test[:1]
     found["`predict`, one row"] = f"{1000 * seconds_of(lambda: model.predict(row), 51):.1f} ms"
     found["`predict`, the test rows"] = f"{seconds_of(lambda: model.predict(test), 3):.2f} s"
-    sizes = (path.stat().st_size for path in folder.glob(".stackyard/**/*"))
-    return found | {"Members": str(len(model.members)), "Workspace": f"{sum(sizes) / 1e6:.0f} MB"}
+    size = megabytes(folder / ".stackyard")
+    return found | {"Members": str(len(model.members)), "Workspace": f"{size:.0f} MB"}
 
 
 def main() -> None:
