@@ -41,13 +41,16 @@ def _searched(search: searches.Search, metric: Metric, pool: Pool, recipe: Recip
     return fit if metric is pool.metric else Fit(fit.blend)
 
 
+# Left to itself it takes nearly every model, each for a gain too small to be worth predicting with.
+_short_climb = partial(searches.hill_climb, most_members=12)
+
 # Simplest first.
 _OPTIONS: dict[str, Callable[[Pool, Recipe], Fit]] = {
     "best": averaging.best,
     "mean": averaging.mean,
     "greedy": lambda pool, recipe: _searched(searches.greedy, _search_metric(pool), pool, recipe),
     "stack": lambda pool, _: linear_stack(pool),
-    "hill_climb": partial(_searched, searches.hill_climb, METRICS["rmse"]),
+    "hill_climb": partial(_searched, _short_climb, METRICS["rmse"]),
 }
 
 

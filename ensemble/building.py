@@ -19,6 +19,7 @@ from .fitting import Fitter, one_blas_thread, rows_searched
 from .methods import METHODS
 from .pool import Fit, Step, Tried
 from .recipe import Recipe
+from .retreat import CrossFitted, retreat
 
 __all__ = [
     "Comparison",
@@ -123,19 +124,28 @@ def _single_model_recipe(recipe: Recipe, labels: Labels, n_members: int) -> Reci
 def _build(fitter: Fitter, recipe: Recipe) -> Ensemble:
     metric, notes = fitter.metric, list(recipe.notes)
     fit = fitter.fit(recipe)
-    single = _single_model_recipe(recipe, fitter.labels, len(fitter.library.candidates))
-    alone = held_out_prediction(fitter, single)
+    alone = _single_model_recipe(recipe, fitter.labels, len(fitter.library.candidates))
+    single = CrossFitted.of(fitter, alone)
     is_single = fit.blend.description == "best"
-    predictions = [alone, alone if is_single else held_out_prediction(fitter, recipe)]
+    blended = single if is_single else CrossFitted.of(fitter, recipe, fit.blend)
+    if recipe.method == "auto":
+        blended, kept = retreat(fitter, blended, single, recipe)
+        if not kept:
+            notes.append("No blend beat the best single model on unseen rows, so it is used alone.")
+            tried = tuple(replace(option, chosen=option.method == "best") for option in fit.tried)
+            fit = Fit(blended.blend, tried=tried)
+        elif kept < 1:
+            notes.append(
+                "The blend alone lost to the best single model on unseen rows, so it is mixed "
+                f"with {1 - kept:.0%} of that model, {single.blend.members[0]}."
+            )
+            fit = Fit(blended.blend, tried=fit.tried)
+    predictions = [single.prediction, blended.prediction]
     if recipe.limited:
         unlimited = replace(recipe, max_members=None, max_latency_ms=None)
         predictions.append(held_out_prediction(fitter, unlimited))
     baseline, result, *free = evaluate(fitter, predictions, recipe.seed)
-    if result.gain < 0 and recipe.method == "auto":
-        notes.append("No blend beat the best single model on unseen rows, so it is used alone.")
-        tried = tuple(replace(option, chosen=option.method == "best") for option in fit.tried)
-        fit, result = Fit(fitter.fit(single).blend, tried=tried), baseline
-    elif result.gain < 0:
+    if result.gain < 0:
         notes.append(
             f"{recipe.method} lost to the best single model on unseen rows: {metric.name} "
             f"{result.evaluation.score:.5g} against {baseline.evaluation.score:.5g}. "

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 from ..problem.features import Features
 from ..problem.folds import Folds
-from ..problem.labels import Labels, Prediction
+from ..problem.labels import Labels
 from ..problem.metrics import Metric
 from .bootstrap import Interval
 from .candidates import Candidate
-from .evaluation import evaluate, held_out_prediction
+from .evaluation import evaluate
 from .fitting import Fitter, one_blas_thread
 from .methods import METHODS, unsuitable
 from .recipe import Recipe
+from .retreat import CrossFitted, retreat
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,9 @@ def compare(
             entries.append((family, "model", alone, Recipe("best", recipe.seed)))
     with one_blas_thread():
         runs = [_run(own_fitter, own_recipe) for _, _, own_fitter, own_recipe in entries]
-        contrasts = evaluate(fitter, [prediction for prediction, _, _ in runs], recipe.seed)
-    if contrasts[auto := [entry[0] for entry in entries].index("auto")].gain < 0:
-        # As when it is built: auto gives way to the best single model.
-        contrasts[auto], runs[auto] = contrasts[0], (*runs[0][:2], runs[auto][2])
+        auto = [entry[0] for entry in entries].index("auto")
+        runs[auto] = retreat(fitter, runs[auto][0], runs[0][0], recipe)[0], runs[auto][1]
+        contrasts = evaluate(fitter, [run.prediction for run, _ in runs], recipe.seed)
     rows = [
         Comparison(
             name=name,
@@ -70,17 +70,16 @@ def compare(
             fold_std=contrast.evaluation.fold_std,
             gain=contrast.gain,
             gain_interval=contrast.gain_interval,
-            members=members,
+            members=len(run.blend.members),
             seconds=seconds,
         )
-        for (name, kind, _, _), (_, members, seconds), contrast in zip(
+        for (name, kind, _, _), (run, seconds), contrast in zip(
             entries, runs, contrasts, strict=True
         )
     ]
     return sorted(rows, key=lambda row: -row.gain)
 
 
-def _run(fitter: Fitter, recipe: Recipe) -> tuple[Prediction, int, float]:
+def _run(fitter: Fitter, recipe: Recipe) -> tuple[CrossFitted, float]:
     started = time.perf_counter()
-    members = len(fitter.fit(recipe).blend.members)
-    return held_out_prediction(fitter, recipe), members, time.perf_counter() - started
+    return CrossFitted.of(fitter, recipe), time.perf_counter() - started

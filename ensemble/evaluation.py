@@ -66,8 +66,15 @@ def evaluated_rows(fitter: Fitter) -> Rows:
 
 def held_out_prediction(fitter: Fitter, recipe: Recipe) -> Prediction:
     """For each of `evaluated_rows`, the prediction of a blend that never saw its fold."""
+    return pooled_prediction(fitter, held_out_blends(fitter, recipe))
+
+
+def held_out_blends(fitter: Fitter, recipe: Recipe) -> list[Blend]:
+    return [fitter.fit(recipe, split.train).blend for split in fitter.outer_splits]
+
+
+def pooled_prediction(fitter: Fitter, blends: list[Blend]) -> Prediction:
     splits = fitter.outer_splits
-    blends = [fitter.fit(recipe, split.train).blend for split in splits]
     parts = [fitter.predict(b, split.valid) for b, split in zip(blends, splits, strict=True)]
     if fitter.metric.reads is Reads.RANKING:
         parts = _on_one_scale(fitter, blends, parts)

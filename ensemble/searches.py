@@ -61,22 +61,22 @@ def select(objective: Objective, n_steps: int, allowed: Callable[[Array], Rows])
     return kept, tuple(steps[:n_kept])
 
 
-def hill_climb(pool: Pool, recipe: Recipe) -> Found:
+def hill_climb(pool: Pool, recipe: Recipe, most_members: float = np.inf) -> Found:
     low, high = recipe.weight_range
     n_points = int((high - low) / recipe.weight_step + 1e-9) + 1
     grid = (low + recipe.weight_step * np.arange(n_points)).round(12)
     if not recipe.per_fold:
-        return _climb(objective_for(pool), grid)
+        return _climb(objective_for(pool), grid, most_members)
     folds = [pool.take(np.flatnonzero(pool.fold == fold)) for fold in np.unique(pool.fold)]
     return np.mean([_climb(objective_for(fold), grid)[0] for fold in folds], axis=0), ()
 
 
-def _climb(objective: Objective, grid: Array) -> Found:
+def _climb(objective: Objective, grid: Array, most_members: float = np.inf) -> Found:
     weights = objective.best_member()
     loss = objective.loss(weights)
     steps = [_step(objective, int(weights.argmax()), 1.0, loss)]
     unused = np.flatnonzero(weights == 0)
-    while len(unused):
+    while len(unused) and len(steps) < most_members:
         table = _screen_grid(objective, weights, unused, grid)
         members, shares = unused.repeat(len(grid)), np.tile(grid, len(unused))
         move = objective.best_move(weights, members, shares, table.ravel())

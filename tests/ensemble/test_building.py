@@ -7,8 +7,10 @@ from scipy.special import expit, logit
 
 from stackyard.ensemble.building import build_ensemble, compare, estimate_seconds
 from stackyard.ensemble.candidates import KEPT_PER_FAMILY, Candidate, UnreadableCandidate
+from stackyard.ensemble.fitting import Fitter
 from stackyard.ensemble.names import METHOD_NAMES
 from stackyard.ensemble.recipe import Recipe
+from stackyard.ensemble.retreat import CrossFitted, retreat
 from stackyard.problem.folds import Folds, Split
 
 
@@ -72,6 +74,28 @@ def test_auto_never_loses_and_a_named_method_says_when_it_did(make_bench):
     named = bench.build("mean")
     assert named.blend.method == "mean" and "mean lost to the best single model" in named.notes[0]
     assert named.best_single.score == bench.metric.score(bench.labels, bench.oof[0])
+
+
+@pytest.mark.parametrize(("wrong", "share"), [(0.5, 1.0), (1.5, 0.5), (2.5, 0.25), (20, 0.0)])
+def test_a_losing_blend_gives_way_only_as_far_as_it_must(make_bench, wrong, share):
+    bench = make_bench("regression", "rmse", rows=4000, models=2)
+    errors = np.random.default_rng(0).normal(size=(2, 4000, 1)) * [[[1]], [[wrong]]]
+    oof = (bench.labels.y[:, None] + errors).astype(np.float32)
+    candidates = [Candidate(f"m{n}", f"m{n}", [], 0, True, each.copy) for n, each in enumerate(oof)]
+    fitter = Fitter(candidates, bench.labels, bench.metric, bench.folds)
+    single, other = (
+        CrossFitted.of(fitter, Recipe("weighted", weights={key: 1})) for key in ("m0", "m1")
+    )
+
+    # A share s of independent errors of size w gains while s < 2 / (1 + w^2).
+    settled, kept = retreat(fitter, other, single, Recipe())
+
+    assert kept == share
+    expected = share * oof[1] + (1 - share) * oof[0]
+    np.testing.assert_allclose(settled.prediction.scores, expected, atol=1e-4)
+    np.testing.assert_allclose(
+        fitter.predict(settled.blend, fitter.scored).scores, expected, atol=1e-4
+    )
 
 
 def test_auto_calibrates_an_overconfident_model(make_bench):
