@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..problem.errors import StackyardError
 from ..problem.labels import Labels, Rows, Scores, Task
 from ..problem.problem import Problem
 from .base import DirectLearner, Start, number
@@ -13,12 +14,13 @@ from .inner import inner_holdout
 from .links import cross_entropy, fit_sharpness, link
 from .matrices import Floats, Indices, Matrix
 from .shape import Shape, shape_of
-from .similarity import Kernel, Points, cholesky, learn_kernel
-from .space import Choice, Float, Params, Space
+from .similarity import Descent, Kernel, Points, cholesky, learn_kernel
+from .space import Choice, Float, Int, Params, Space
 
 EXACT_ROWS = 2800
 """A fold with more rows is cut into regions, each with an exact process on the rows around it."""
 
+_STEPS, _BATCH = 60, 224
 _EXPERT_ROWS = 1800
 _REGION_ROWS = 850
 _SOFTNESSES = (0.02, 0.08, 0.3)
@@ -37,20 +39,28 @@ class GaussianProcess(DirectLearner):
         return self.views[0]
 
     def dimensions(self, problem: Problem) -> Space:
-        return {"shrinkage": Float(0.02, 3.0, log=True), "max_iter": Choice((60, 150))}
+        return {
+            "shrinkage": Float(0.02, 3.0, log=True),
+            "max_iter": Int(40, 600, log=True),
+            "batch_size": Choice((_BATCH, 400)),
+        }
 
     def portfolio(self, problem: Problem) -> Iterable[Start]:
         shape = shape_of(problem)
         # On a long table of two classes it seldom adds to the trees.
         late = (3 + 7 * (problem.labels.task is Task.BINARY)) * (shape.rows > 20_000)
-        yield Start({"shrinkage": 0.4}, 1.1 + late)
-        yield Start({"shrinkage": 0.8, "view": shape.binned_view}, 5.5 + late)
-        yield Start({"shrinkage": 0.1, "max_iter": 150}, 17 + late)
-        yield Start({"shrinkage": 1.5, "max_iter": 150, "view": "bins"}, 21 + late)
+        binned = shape.binned_view
+        yield Start({"shrinkage": 0.4, "max_iter": _STEPS}, 1.1 + late)
+        yield Start({"shrinkage": 0.8, "max_iter": _STEPS, "view": binned}, 5.5 + late)
+        yield Start({"shrinkage": 0.5, "max_iter": 200, "view": binned}, 15 + late)
+        yield Start({"shrinkage": 0.15, "max_iter": 150}, 17 + late)
+        yield Start({"shrinkage": 1.5, "max_iter": 100, "batch_size": 400}, 21 + late)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         width = shape.width(view)
-        learning = number(params, "max_iter", 60) * (1.2e-3 + width * 7e-6)
+        descent = _descent(params)
+        batch = min(descent.batch, shape.rows) / _BATCH
+        learning: float = descent.steps * (1.2e-3 * batch**2.5 + width * 7e-6 * batch)
         size = shape.rows if shape.rows <= EXACT_ROWS else _EXPERT_ROWS
         experts = 1 if shape.rows <= EXACT_ROWS else shape.rows / _REGION_ROWS
         pairs = size * (experts * size / 2 + shape.rows / 4)
@@ -67,8 +77,7 @@ class GaussianProcess(DirectLearner):
         mean = np.average(truth, axis=0, weights=weight)
         spread = float(np.sqrt(truth.var(axis=0).mean())) or 1.0
         Y = ((truth - mean) / spread).astype(np.float32)
-        steps, shrinkage = number(job.params, "max_iter", 60), number(job.params, "shrinkage", 0.4)
-        kernel = learn_kernel(X, Y, weight, int(steps), shrinkage, job.seed)
+        kernel = learn_kernel(X, Y, weight, _descent(job.params), job.seed)
 
         X = X * kernel.scales
         centres = _centres(X, job.seed)
@@ -90,6 +99,17 @@ class GaussianProcess(DirectLearner):
         return Experts(
             labels.task, kernel.scales, kernel.power, X, centres, tuple(experts), *calibration
         )
+
+
+def _descent(params: Params) -> Descent:
+    steps, batch = number(params, "max_iter", _STEPS), number(params, "batch_size", _BATCH)
+    shrinkage = number(params, "shrinkage", 0.4)
+    if steps < 0 or shrinkage < 0 or not 2 <= batch <= EXACT_ROWS:
+        raise StackyardError(
+            "gaussian_process needs a max_iter and a shrinkage of 0 or more, "
+            f"and a batch_size from 2 to {EXACT_ROWS}."
+        )
+    return Descent(int(steps), int(batch), shrinkage)
 
 
 def _centres(X: Floats, seed: int) -> Floats:

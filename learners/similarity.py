@@ -14,7 +14,6 @@ _LEAST_NOISE = 1e-4
 _CELLS_IN_CACHE = 100_000
 _MOST_RAISES = 12
 _MOST_STRETCH = 12
-_BATCH = 224
 _WIDEST_NEIGHBOURHOOD = 8000
 _RATE = 0.22
 
@@ -58,6 +57,15 @@ class Kernel:
     noise: float
 
 
+@dataclass(frozen=True)
+class Descent:
+    """`shrinkage` pulls the columns' scales towards each other."""
+
+    steps: int
+    batch: int
+    shrinkage: float
+
+
 def cholesky(similarities: Floats, noise: Floats) -> Floats:
     """From the lower triangle. Where float32 cannot tell rows apart, it assumes more noise."""
     from scipy.linalg.lapack import spotrf
@@ -73,11 +81,10 @@ def cholesky(similarities: Floats, noise: Floats) -> Floats:
     raise ValueError("the similarities between rows are not finite")
 
 
-def learn_kernel(
-    X: Floats, Y: Floats, weight: Floats, steps: int, shrinkage: float, seed: int
-) -> Kernel:
+def learn_kernel(X: Floats, Y: Floats, weight: Floats, how: Descent, seed: int) -> Kernel:
     """Gradient descent on the leave-one-out error of small batches. `Y` is standardised."""
-    random = np.random.default_rng(seed)
+    # Each trial draws other batches, so that an ensemble of them averages out their luck.
+    random = np.random.default_rng([seed, how.steps, round(1e6 * how.shrinkage)])
     unit = 1 / np.sqrt(2 * X.var(axis=0, dtype=np.float64).sum() + 1e-9)
     # The scales' logarithms; then the noise's logarithm, and the logit of half the power.
     stretch, shape = np.zeros(X.shape[1]), np.array([-2.3, 0.4])
@@ -88,23 +95,22 @@ def learn_kernel(
         power, noise = 2 / (1 + np.exp(-shape[1])), np.exp(shape[0]) + _LEAST_NOISE
         return Kernel(scales, float(power), float(noise))
 
-    for step in range(steps):
-        kernel, pace = current(), min(2 * (1 - step / steps), 1)
-        rows = _neighbourhood(X, kernel.scales, random)
+    for step in range(how.steps):
+        kernel, pace = current(), min(2 * (1 - step / how.steps), 1)
+        rows = _neighbourhood(X, kernel.scales, min(how.batch, len(X)), random)
         error, *gradients = _gradients(X[rows], Y[rows], weight[rows], kernel)
         for descent, gradient in zip(descents, gradients, strict=True):
             descent.descend(gradient, pace)
         # Towards equal scales: more where rows are few and noisy, and no harder for a far one.
         doubt = min(error, 1) * (3000 / len(X)) ** 0.3
         stretch -= (
-            _RATE * pace * min(shrinkage * doubt, 2) * np.clip(stretch - stretch.mean(), -1, 1)
+            _RATE * pace * min(how.shrinkage * doubt, 2) * np.clip(stretch - stretch.mean(), -1, 1)
         )
     return current()
 
 
-def _neighbourhood(X: Floats, scales: Floats, random: np.random.Generator) -> Indices:
+def _neighbourhood(X: Floats, scales: Floats, size: int, random: np.random.Generator) -> Indices:
     """The nearest rows of a sample of random size, so that both fine and coarse detail count."""
-    size = min(_BATCH, len(X))
     drawn = round(size * (min(len(X), _WIDEST_NEIGHBOURHOOD) / size) ** random.random())
     rows: Indices = random.choice(len(X), drawn, replace=False)
     gaps = X[rows]

@@ -22,7 +22,8 @@ _LARGEST_SHARE_OF_TIME = 0.3
 # A trial that has to be cut to less than this share of itself is seldom worth keeping.
 _SMALLEST_USEFUL_CUT = 0.3
 # A learner that the ensemble does not use is given time as if it had this share of the weight.
-_LEAST_SHARE = 0.02
+_LEAST_SHARE = 0.03
+_FRUITLESS_TRIALS_TO_HALVE = 5
 
 
 @dataclass(frozen=True)
@@ -134,23 +135,26 @@ class Scheduler:
     ) -> list[str]:
         """Furthest behind first, where each is due the part of the time that it has of the weight.
 
-        A good start that it has yet to try counts as some weight, and more if it comes early.
+        That fades with each of its trials since the last that became a member. A good start that
+        it has yet to try counts as some weight, and more if it comes early.
         """
         if len(learners) < 2:
             return learners
+        shares, now = self._shares(history), max((c.ended or c.started for c in history), default=0)
         due: dict[str, float] = defaultdict(lambda: _LEAST_SHARE)
         spent: dict[str, float] = defaultdict(float)
-        for claim, share in self._shares(history).items():
-            due[claim.config.learner] += share
-        now = max((claim.ended or claim.started for claim in history), default=0)
-        seconds = [(claim.ended or now + 1) - claim.started if timed else 1 for claim in history]
-        for claim, cost in zip(history, seconds, strict=True):
-            spent[claim.config.learner] += cost
-        usual = sum(seconds) / max(len(seconds), 1)
+        fruitless: dict[str, int] = defaultdict(int)
+        for claim in history:
+            name = claim.config.learner
+            due[name] += shares.get(claim, 0)
+            spent[name] += (claim.ended or now + 1) - claim.started if timed else 1
+            fruitless[name] = 0 if claim in shares else fruitless[name] + 1
+        usual = sum(spent.values()) / max(len(history), 1)
 
         def lead(name: str) -> float:
             promise = max((1.5 / order for order, _ in self._untried(name, taken)), default=0)
-            return (spent[name] + usual) / (due[name] + promise)
+            fading = 1 + fruitless[name] / _FRUITLESS_TRIALS_TO_HALVE
+            return (spent[name] + usual) / (due[name] / fading + promise)
 
         return sorted(learners, key=lead)
 

@@ -38,7 +38,7 @@ def scheduler_for(problem, plan, used=None):
     """`used` is the learner that has all of the ensemble's weight."""
 
     def shares(history):
-        return dict.fromkeys([c for c in history if c.config.learner == used][:1], 1.0)
+        return dict.fromkeys([c for c in history if c.config.learner == used][-1:], 1.0)
 
     searches = {name: Search.of(get_learner(name), plan, problem) for name in plan.learners}
     return Scheduler(plan, searches, problem, shares)
@@ -123,6 +123,16 @@ def test_the_learner_that_the_ensemble_uses_gets_the_turns_whatever_its_own_scor
     tried = [claim.config.point for claim in history if claim.config.learner == used]
     starts = [start.point for start in get_learner(used).starts(problem)]
     assert tried[: len(starts)] == starts
+
+
+def test_a_learner_whose_new_trials_add_nothing_gives_turns_to_the_others(problem):
+    plan = Plan(("linear", "knn", "extra_trees"), "random")
+    searches = {name: Search.of(get_learner(name), plan, problem) for name in plan.learners}
+
+    history = play(Scheduler(plan, searches, problem, lambda past: {past[0]: 1.0}), 120)
+
+    turns = Counter(claim.config.learner for claim in history)
+    assert 60 < turns[history[0].config.learner] < 100
 
 
 def test_named_learners_each_have_a_trial_before_any_has_a_second(problem):
