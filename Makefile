@@ -31,6 +31,7 @@ format: install
 	$(BIN)/ruff check --fix
 
 # DATASETS is a folder with index.json. SHORT=1 takes about five minutes; the whole takes an hour.
+# The tables are printed, and the results and their plot are left in build/.
 PEER := build/autogluon
 ARENA := $(if $(SHORT),--sets phoneme concrete --seconds 30 --peer-seconds 60 --presets best_quality_v150)
 
