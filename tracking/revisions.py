@@ -91,7 +91,7 @@ class Revision:
 
     @property
     def uploads_table(self) -> bool:
-        return self.run.tracker.workspace.uploads_tables and not self.source.uri
+        return self.run.tracker.workspace.uploads_table(self.source.uri)
 
     @property
     def tags(self) -> dict[str, str]:

@@ -80,10 +80,9 @@ class Workspace:
     def on_server(self) -> bool:
         return self.tracking_uri.startswith(("http://", "https://"))
 
-    @property
-    def uploads_tables(self) -> bool:
-        """Tables leave this machine only when other machines could work on them."""
-        return self.tracks_locally or self.shared_storage is not None
+    def uploads_table(self, data_uri: str | None) -> bool:
+        """A table leaves this machine only when other machines could work on it, and need it."""
+        return not data_uri and (self.tracks_locally or self.shared_storage is not None)
 
     def make_root(self) -> Path:
         self.root.mkdir(parents=True, exist_ok=True)

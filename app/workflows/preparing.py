@@ -1,11 +1,12 @@
 """Reading and checking everything that tuning needs, before anything is stored."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..learners.base import Learner
 from ..learners.catalogue import LEARNER_NAMES
+from ..learners.config import Config
 from ..problem.building import build_problem, check_spec
 from ..problem.errors import StackyardError
 from ..problem.problem import Problem
@@ -51,8 +52,7 @@ class Prepared:
 
     def is_withheld(self, workspace: Workspace) -> bool:
         """Whether runs go to a server that the table does not go to."""
-        uploaded = workspace.uploads_tables and not self.source.uri
-        return not (workspace.tracks_locally or uploaded)
+        return not (workspace.tracks_locally or workspace.uploads_table(self.source.uri))
 
 
 def prepare(
@@ -121,9 +121,14 @@ def default_name(data: Path) -> str:
 
 
 def make_plan(
-    settings: Settings, problem: Problem, observer: Observer, *, withheld: bool = False
+    settings: Settings,
+    problem: Problem,
+    observer: Observer,
+    *,
+    withheld: bool = False,
+    only: Sequence[Config] = (),
 ) -> Plan:
-    """The learners that suit the problem, with their spaces checked.
+    """The learners that suit the problem, with their spaces checked. With `only`, no search.
 
     Where the table is `withheld` from MLflow, its rows must not get there inside a model either.
     """
@@ -132,27 +137,32 @@ def make_plan(
         find_learner(name, plugins)
     learners: list[Learner] = []
     skipped: dict[str, list[str]] = {}
-    for learner in _wanted_learners(settings, problem, plugins):
+    named = _named_learners(settings, plugins)
+    wanted = [config.learner for config in only] or named or _usual_learners(settings, plugins)
+    for learner in (find_learner(name, plugins) for name in dict.fromkeys(wanted)):
         reason = learner.unsuitable(problem)
-        if withheld and learner.holds_rows and not settings.learners:
+        if withheld and learner.holds_rows and learner.name not in named:
             reason = reason or _HOLDS_ROWS
         if reason:
             skipped.setdefault(reason, []).append(learner.name)
         else:
             learners.append(learner)
-    reasons = [f"{', '.join(names)}: {reason}." for reason, names in skipped.items()]
+    reasons = [f"{', '.join(each)}: {reason}." for reason, each in skipped.items()]
     if not learners:
         raise StackyardError(f"None of these learners suits the table. {' '.join(reasons)}")
     for reason in reasons:
         observer.note(f"Skipping {reason}")
+    names = tuple(learner.name for learner in learners)
     plan = Plan(
-        learners=tuple(learner.name for learner in learners),
+        learners=names,
         sampler=settings.sampler,
         seed=settings.seed,
         # Whoever names learners or counts trials expects to see each learner tried.
         take_turns=bool(settings.learners or settings.trials),
         spaces=spaces,
         fixed=fixed,
+        first=tuple(config for config in only if config.learner in names),
+        explore=not only,
         trial_timeout=parse_seconds(settings.trial_timeout, "--trial-timeout"),
     )
     for learner in learners:
@@ -160,17 +170,15 @@ def make_plan(
     return plan
 
 
-def _wanted_learners(
-    settings: Settings, problem: Problem, plugins: Mapping[str, object]
-) -> list[Learner]:
+def _named_learners(settings: Settings, plugins: Mapping[str, object]) -> list[str]:
+    chosen = (
+        plugins.get(each, each) if isinstance(each, str) else each for each in settings.learners
+    )
+    return [str(getattr(each, "name", each)) for each in chosen]
+
+
+def _usual_learners(settings: Settings, plugins: Mapping[str, object]) -> list[str]:
     own = [plugin.name for plugin in plugins.values() if isinstance(plugin, Learner)]
-    if settings.learners:
-        chosen = (
-            plugins.get(each, each) if isinstance(each, str) else each for each in settings.learners
-        )
-        names = [str(getattr(each, "name", each)) for each in chosen]
-    elif settings.sampler == "grid":
-        names = [*(settings.space or {}), *own] or list(LEARNER_NAMES)
-    else:
-        names = [*LEARNER_NAMES, *own, *(settings.space or {})]
-    return [find_learner(name, plugins) for name in dict.fromkeys(names)]
+    if settings.sampler == "grid":
+        return [*(settings.space or {}), *own] or list(LEARNER_NAMES)
+    return [*LEARNER_NAMES, *own, *(settings.space or {})]

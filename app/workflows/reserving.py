@@ -57,24 +57,24 @@ class Reserve:
         return max(self._deadline - self._after_blending, time.monotonic())
 
     def too_slow(self) -> list[Claim]:
-        """The trials that would take too much of the time to predict with, if any others do not.
-
-        With them go their families' trials that have no fold models, and would take their places.
-        """
+        """The trials that would take too much of the time to predict with, if any others do not."""
         if self._deadline is None:
             return []
-        history = patiently(self._complete)
+        kept = contenders(patiently(self._complete), self._tuning.problem.metric)
+        quick = set(self._quick_enough(kept))
+        return [claim for claim in kept if claim not in quick]
+
+    def with_stand_ins(self, left_out: Sequence[Claim]) -> list[Claim]:
+        """With the trials that would take their places, and have no fold models to do it with."""
+        history, families = patiently(self._complete), {claim.family for claim in left_out}
         kept = set(contenders(history, self._tuning.problem.metric))
-        slow = kept - set(self._quick_enough(history))
-        families = {claim.family for claim in slow}
-        return [c for c in history if c in slow or (c.family in families and c not in kept)]
+        return [*left_out, *(c for c in history if c.family in families and c not in kept)]
 
     def _complete(self) -> list[Claim]:
         history = self._tuning.records.ledger.history(self._tuning.revision.id)
         return [claim for claim in history if claim.outcome.result]
 
-    def _quick_enough(self, complete: Sequence[Claim]) -> list[Claim]:
-        claims = contenders(complete, self._tuning.problem.metric)
+    def _quick_enough(self, claims: Sequence[Claim]) -> list[Claim]:
         costs = list(map(self._prediction_seconds, claims))
         allowed = max(_LARGEST_SHARE_FOR_A_MEMBER * self._seconds, min(costs, default=0))
         return [claim for claim, cost in zip(claims, costs, strict=True) if cost <= allowed]
@@ -86,7 +86,7 @@ class Reserve:
 
     def _estimate(self) -> tuple[float, float]:
         problem, complete = self._tuning.problem, self._complete()
-        members = self._quick_enough(complete)
+        members = self._quick_enough(contenders(complete, problem.metric))
         blending = estimate_seconds(len(members) + 2, problem.labels, problem.folds, self._recipe)
         blending = min(blending, _LARGEST_SHARE_FOR_BLENDING * self._seconds)
         if self._recipe.method in _SPARING_METHODS:

@@ -63,11 +63,8 @@ def fitted(
         like: Likeness | None = None
         if settings.like:
             like = find_likeness(services, prepared.name, settings.like, settings)
-            settings = replace(settings, learners=[config.learner for config in like.configs])
-        plan = make_plan(settings, problem, observer, withheld=prepared.is_withheld(workspace))
-        if like:
-            first = tuple(config for config in like.configs if config.learner in plan.learners)
-            plan = replace(plan, first=first, explore=False)
+        withheld, only = prepared.is_withheld(workspace), like.configs if like else ()
+        plan = make_plan(settings, problem, observer, withheld=withheld, only=only)
         tuning = open_tuning(services, prepared, plan, settings, started, observer)
         n_test = len(prepared.test) if prepared.test and output else 0
         reserve = Reserve(tuning, recipe, n_test, deadline)
@@ -81,7 +78,7 @@ def fitted(
         elif slow := reserve.too_slow():
             names = listed(claim.name for claim in slow)
             observer.note(f"Leaving out {names}: too slow to predict these rows within --time.")
-            run_ids = (str(claim.outcome.run_id) for claim in slow)
+            run_ids = (str(claim.outcome.run_id) for claim in reserve.with_stand_ins(slow))
             settings = replace(settings, exclude=(*settings.exclude, *run_ids))
         revisions = chosen_revisions(
             tuning.revision.experiment, settings.revisions, tuning.revision

@@ -195,7 +195,7 @@ def _describe(tuning: Tuning, observer: Observer) -> None:
         address = redact(workspace.tracking_uri)
         if revision.source.uri:
             table = f"Workers read the table from {revision.source.uri}"
-        elif workspace.uploads_tables:
+        elif revision.uploads_table:
             table = "The table goes there too, for other machines' workers"
         else:
             table = "The table stays on this machine"

@@ -1,12 +1,17 @@
 """The scenarios of tests/app on PostgreSQL, the MLflow server and S3, and those that need them."""
 
 import signal
+import time
 import uuid
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 
 from stackyard import StackyardError
+from stackyard.settings import Settings
+from stackyard.studies.pool import Pool
+from stackyard.workflows import running
 
 from ..app.test_faults import *  # noqa: F403
 from ..app.test_workers import *  # noqa: F403
@@ -147,6 +152,20 @@ def test_rows_that_stay_on_the_machine_do_not_leave_it_inside_a_model(scene, mon
     monkeypatch.delenv("STACKYARD_STORAGE")
     assert learners() == everything - holding
     assert learners(learners=["knn"]) == {"knn"}
+
+
+def test_a_refresh_sends_withheld_rows_only_in_the_learners_that_it_names(scene, monkeypatch):
+    monkeypatch.delenv("STACKYARD_STORAGE")
+
+    def members(**changes):
+        options = {"target": ["churned"], "folds": 2, "repeats": 1, "workers": 1, "method": "mean"}
+        settings = Settings(name=scene.name, data=Path("churn.csv"), **options | changes)
+        with Pool(1) as pool:
+            return {each.learner for each in running.run(settings, pool, time.monotonic()).members}
+
+    assert members(learners=["knn", "linear"], trials=2) == {"knn", "linear"}
+    assert members(like=f"{scene.name}/1", seed=1) == {"linear"}
+    assert members(like=f"{scene.name}/1", seed=1, learners=["knn"]) == {"knn", "linear"}
 
 
 def test_an_empty_disk_goes_on_from_what_mlflow_has(scene, customers, monkeypatch):
