@@ -1,4 +1,4 @@
-"""Stopping hopeless trials, and knowing which ones are worth keeping models for."""
+"""Stopping hopeless trials."""
 
 import math
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ def fold_losses(scores: Sequence[float], metric: Metric) -> list[float]:
     return [metric.loss(score) for score in scores if math.isfinite(score)]
 
 
-def family_losses(family: str, history: Sequence[Claim], metric: Metric) -> list[list[float]]:
-    """The fold losses of each complete trial of the family, best trial first."""
-    results = (claim.outcome.result for claim in history if claim.family == family)
+def best_losses(trials: Sequence[Claim], metric: Metric) -> list[float]:
+    """The fold losses of the best complete trial. Empty if there is none."""
+    results = (claim.outcome.result for claim in trials)
     losses = (fold_losses(result.fold_scores, metric) for result in results if result)
-    return sorted(filter(None, losses), key=fmean)
+    return min(filter(None, losses), key=fmean, default=[])
 
 
 class Pruner:
@@ -29,8 +29,8 @@ class Pruner:
     Unlike a rank test, this rule can act after the first of five folds.
     """
 
-    def __init__(self, best_losses: Sequence[float], metric: Metric, n_folds: int) -> None:
-        self._bar = max(best_losses)
+    def __init__(self, rival_losses: Sequence[float], metric: Metric, n_folds: int) -> None:
+        self._bar = max(rival_losses)
         self._metric = metric
         self._n_folds = n_folds
         self._scores: dict[int, float] = {}

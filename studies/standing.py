@@ -1,7 +1,7 @@
 """Which trials the ensemble would use if it were built now."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from statistics import fmean
 
@@ -27,16 +27,18 @@ _MOST_ROWS, _MOST_SCORES, _FEWEST_ROWS = 20_000, 60_000, 1500
 
 def contenders(history: Iterable[Claim], metric: Metric) -> list[Claim]:
     """The complete trials that the shortlist can take: the best few of each family, and ties."""
+    return [claim for family in _contenders_by_family(history, metric) for claim in family]
+
+
+def _contenders_by_family(history: Iterable[Claim], metric: Metric) -> Iterator[list[Claim]]:
     families: dict[str, list[tuple[float, Claim]]] = defaultdict(list)
     for claim in history:
         if result := claim.outcome.result:
             losses = fold_losses(result.fold_scores, metric)
             families[claim.family].append((fmean(losses) if losses else np.inf, claim))
-    found = []
     for family in families.values():
         bar = sorted(loss for loss, _ in family)[:KEPT_PER_FAMILY][-1]
-        found += [claim for loss, claim in family if loss <= bar]
-    return found
+        yield [claim for loss, claim in family if loss <= bar]
 
 
 def oof_reader(tracker: Tracker, problem: Problem) -> Callable[[Claim], Scores | None]:
@@ -62,11 +64,9 @@ class Standing:
 
     def shares(self, history: Sequence[Claim]) -> dict[Claim, float]:
         """Each member's part of the weight, in a linear stack on a sample of the rows."""
-        by_family: dict[str, list[Claim]] = defaultdict(list)
-        for claim in contenders(history, self._problem.metric):
-            by_family[claim.family].append(claim)
+        families = _contenders_by_family(history, self._problem.metric)
         # A small space can hold thousands of ties.
-        claims = {c.id: c for each in by_family.values() for c in each[:KEPT_PER_FAMILY]}
+        claims = {c.id: c for each in families for c in each[:KEPT_PER_FAMILY]}
         if claims.keys() != self._scores.keys():
             known = self._scores
             self._scores = {

@@ -21,7 +21,7 @@ from .claims import Claim, Outcome, State
 from .ledger import Ledger
 from .outages import is_disk_full, patiently
 from .plan import Plan
-from .pruning import HopelessError, Pruner, family_losses
+from .pruning import HopelessError, Pruner, best_losses
 from .records import Records
 from .scheduling import Proposal
 from .searches import Search
@@ -72,8 +72,8 @@ class TrialRunner:
         self, claim: Claim, run: Run, deadline: float | None, *, prunable: bool
     ) -> tuple[State, Outcome]:
         search, metric = self.searches[claim.config.learner], self.problem.metric
-        rivals = self._rivals(claim) if prunable else []
-        pruner = Pruner(rivals[0], metric, len(self.problem.folds.splits)) if rivals else None
+        rival = best_losses(self._family(claim), metric) if prunable else []
+        pruner = Pruner(rival, metric, len(self.problem.folds.splits)) if rival else None
         adapt = self.plan.explore and not search.exact
         limits = Limits(deadline, self.threads, adapt, _Slip(self.records.ledger, claim, deadline))
         began = time.monotonic()
@@ -134,9 +134,6 @@ class TrialRunner:
         if (result := ended.outcome.result) and result.score == min(scores, key=loss):
             parent = self.records.revision.run.tracker.run(self.plan.parents[learner])
             parent.log(metrics={"score": result.score}, step=len(scores))
-
-    def _rivals(self, claim: Claim) -> list[list[float]]:
-        return family_losses(claim.family, self._history(), self.problem.metric)
 
     def _family(self, claim: Claim) -> list[Claim]:
         return [each for each in self._history() if each.family == claim.family]
