@@ -29,6 +29,17 @@ def side_by_side(parts: Sequence[Matrix]) -> Matrix:
     return hstack([csr_matrix(part) for part in parts], format="csr")
 
 
+def without_empty_columns(matrix: Matrix) -> tuple[Matrix, Indices]:
+    """A sparse matrix's columns that have an entry, and their numbers."""
+    from scipy.sparse import csr_matrix
+
+    used = np.zeros(matrix.shape[1], dtype=bool)
+    used[matrix.indices] = True
+    columns, places = np.flatnonzero(used), used.cumsum(dtype=np.int32) - 1
+    parts = (matrix.data, places[matrix.indices], matrix.indptr)
+    return csr_matrix(parts, shape=(matrix.shape[0], len(columns))), columns
+
+
 def rows_are_alike(matrix: Matrix) -> bool:
     """Whether a dense matrix has one row over and over. Most show otherwise within a few rows."""
     return is_dense(matrix) and all(

@@ -10,12 +10,13 @@ from ..problem.labels import Rows, Scores, Task
 from .fitting import Growth, Job, Predictor
 from .links import link
 from .margins import standardised
-from .matrices import Floats, Matrix, chunks, is_dense
+from .matrices import Floats, Matrix, chunks, is_dense, without_empty_columns
 from .optimisers import Adam, Muon, RowAdagrad
 
 _FEWEST_STEPS, _MOST_STEPS = 4, 48
 _AVERAGE_EVERY = 4
 _CHUNK_ROWS = 2048
+_WEIGHTS_WORTH_ROUNDING = 250_000
 _AVERAGE_SPAN = 0.2  # The share of all the steps so far that the average looks back over.
 _MUON_BOOST, _SPARSE_BOOST = 2, 12  # So that one learning rate suits every update rule.
 
@@ -33,8 +34,10 @@ class Training:
 
 @dataclass(frozen=True, eq=False)
 class Network(Predictor):
+    """A large first layer for sparse inputs holds its weights as bytes."""
+
     task: str
-    weights: tuple[Floats, ...]
+    weights: tuple[Matrix, ...]
     biases: tuple[Floats, ...]
 
     def predict(self, X: Matrix) -> Scores:
@@ -43,7 +46,11 @@ class Network(Predictor):
             return np.concatenate(
                 [self.predict(X[rows]) for rows in chunks(X.shape[0], _CHUNK_ROWS)]
             )
-        for depth, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
+        first, *rest = self.weights
+        if first.dtype == np.int8:
+            X, columns = without_empty_columns(X)
+            first = first[columns].astype(np.float32)
+        for depth, (weights, biases) in enumerate(zip((first, *rest), self.biases, strict=True)):
             X = (np.maximum(X, 0, out=X) if depth else X) @ weights
             X += biases
         return link(self.task, X)
@@ -103,6 +110,13 @@ class NetworkGrowth(Growth):
 
     def checkpoint(self) -> Scores:
         arrays, depth = [array.copy() for array in self._averages], len(self._weights)
+        if not is_dense(self._X) and arrays[0].size > _WEIGHTS_WORTH_ROUNDING:
+            # A scale passes through the rectifier, so the next layer can undo it.
+            scale = 127 / max(arrays[0].max(), -arrays[0].min())
+            arrays[0] *= scale
+            arrays[0] = np.rint(arrays[0], out=arrays[0]).astype(np.int8)
+            arrays[depth] *= scale
+            arrays[1] /= scale
         arrays[depth - 1] *= self._units.spread
         arrays[-1] = arrays[-1] * self._units.spread + self._units.mean
         network = Network(self._task, tuple(arrays[:depth]), tuple(arrays[depth:]))

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from .matrices import Floats, Matrix
+from .matrices import Floats, Matrix, without_empty_columns
 
 # Added to gradients, so that a dead unit's averages never sink into float32's slow subnormals.
 _FLOOR = np.float32(1e-12)
@@ -68,13 +68,8 @@ class RowAdagrad:
         self._square = np.full(len(weights), _FLOOR)
 
     def update(self, inputs: Matrix, error: Floats) -> None:
-        from scipy.sparse import csc_matrix
-
-        used = np.zeros(len(self._weights), dtype=bool)
-        used[inputs.indices] = True
-        rows, places = np.flatnonzero(used), used.cumsum(dtype=np.int32) - 1
-        parts = (inputs.data, places[inputs.indices], inputs.indptr)
-        gradient = csc_matrix(parts, shape=(len(rows), len(error))) @ error
+        inputs, rows = without_empty_columns(inputs)
+        gradient = inputs.T @ error
         self._square[rows] += np.einsum("ij,ij->i", gradient, gradient) / gradient.shape[1]
         # The mean damps rare columns, whose first gradient would otherwise take a full step.
         gradient *= (self._rate / np.sqrt(self._square[rows] + self._square.mean()))[:, None]

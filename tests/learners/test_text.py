@@ -1,5 +1,6 @@
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import MultinomialNB
 
+from stackyard.learners import network
 from stackyard.learners.catalogue import LEARNER_NAMES, default_learners
 from stackyard.learners.config import Config
 from stackyard.learners.cross_validation import cross_validate
@@ -113,6 +115,27 @@ def test_text_beside_other_columns(name, make_frame, problem_of, quick_config):
     problem = problem_of(frame, "multilabel", text="text")
     oof = cross_validate(problem, quick_config(name, problem)).oof
     assert (((oof > 0.5) == problem.labels.y).mean(axis=0) > 0.7).all()
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_a_wide_network_is_saved_in_bytes_and_predicts_as_before(task, tmp_path, monkeypatch):
+    X = sparse.random(300, 5000, density=0.004, format="lil", rng=0)
+    y = np.arange(300) % 2
+    X[:, 3] = y[:, None]
+    problem = build_from_arrays(X.tocsr(), y, ProblemSpec(task=task, folds=2, repeats=1))
+    config = Config("mlp", {"hidden_layer_sizes": "64,8", "max_iter": 4, "batch_size": 32})
+
+    rounded = cross_validate(problem, config)
+    monkeypatch.setattr(network, "_WEIGHTS_WORTH_ROUNDING", np.inf)
+    exact = cross_validate(problem, config)
+
+    assert 0 < np.abs(rounded.oof - exact.oof).max() < 0.05 * exact.oof.std()
+    rounded.member.save(tmp_path / "rounded")
+    exact.member.save(tmp_path / "exact")
+    assert (tmp_path / "rounded").stat().st_size < (tmp_path / "exact").stat().st_size / 3
+    loaded, valid = Member.load(tmp_path / "rounded"), problem.folds.splits[0].valid
+    first_fold = replace(loaded, models=loaded.models[:1])
+    assert_allclose(first_fold.predict(problem.features.take(valid)), rounded.oof[valid], atol=1e-6)
 
 
 @pytest.mark.parametrize("width", [20, 2000])
