@@ -4,11 +4,17 @@ import argparse
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import chdir
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+from contenders import rest_ms
 from harness import STACKYARD, megabytes, print_row, synthetic_table, timed
+from scipy.special import expit
 
 import stackyard
 
@@ -41,24 +47,58 @@ def seconds_of(action: Callable[[], object], repeats: int = 1) -> float:
     return statistics.median(times)
 
 
-def measure(n_rows: int, seconds: float, folder: Path) -> dict[str, str]:
-    test = synthetic_table(n_rows // 4, seed=1).drop(columns="y")
-    synthetic_table(n_rows).to_csv(folder / "train.csv", index=False)
-    test.to_csv(folder / "test.csv", index=False)
-    found = {}
+def commands(seconds: float, folder: Path) -> Iterator[tuple[str, str]]:
     for template in COMMANDS:
         oof = sorted(str(path.relative_to(folder)) for path in folder.glob("exported/oof_*"))
         words = template.format(seconds=seconds, oof=" ".join(oof), first_oof=[*oof, ""][0]).split()
         name = " ".join(words[:2] if "--compare" in words else words[:1])
-        found[f"`{name}`"] = f"{timed([*STACKYARD, *words], folder)[0]:.1f} s"
+        yield f"`{name}`", f"{timed([*STACKYARD, *words], folder)[0]:.1f} s"
+    yield "Workspace", f"{megabytes(folder / '.stackyard'):.0f} MB"
+
+
+def functions(train: pd.DataFrame, test: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    noise = np.random.default_rng(0).normal(size=(len(train), 6))
+    oof = pd.DataFrame(expit(train[["y"]].to_numpy() - 0.5 + noise)).add_prefix("model")
+    model, row = stackyard.load(), test[:1]
+    actions = {
+        "`stackyard.folds`": stackyard.folds,
+        "`stackyard.log_oof`": lambda: stackyard.log_oof(
+            "train", "noisy", oof["model0"].to_numpy()
+        ),
+        "`stackyard.blend`, 6 models": lambda: stackyard.blend(oof, train["y"]),
+        "`stackyard.load`": stackyard.load,
+        "`predict`, the test rows": lambda: model.predict(test),
+    }
+    for name, action in actions.items():
+        yield name, f"{seconds_of(action, 3):.2f} s"
+    yield "`predict`, one row", f"{1000 * seconds_of(lambda: model.predict(row), 51):.1f} ms"
+    yield "`serve`, one row", f"{rest_ms(Path.cwd(), test):.1f} ms"
+    yield "Members", str(len(model.members))
+
+
+def estimators(
+    train: pd.DataFrame, test: pd.DataFrame, seconds: float
+) -> Iterator[tuple[str, str]]:
+    X, y = train.drop(columns="y"), train["y"]
+    for kind, target in (
+        (stackyard.StackyardClassifier, y),
+        (stackyard.StackyardRegressor, y + X["x4"]),
+    ):
+        model = kind(time=f"{seconds}s")
+        yield f"`{kind.__name__}.fit`", f"{seconds_of(partial(model.fit, X, target)):.1f} s"
+        yield f"`{kind.__name__}.predict`", f"{seconds_of(partial(model.predict, test), 3):.2f} s"
+
+
+def measure(n_rows: int, seconds: float, folder: Path) -> dict[str, str]:
+    train, test = synthetic_table(n_rows), synthetic_table(n_rows // 4, seed=1).drop(columns="y")
+    train.to_csv(folder / "train.csv", index=False)
+    test.to_csv(folder / "test.csv", index=False)
     with chdir(folder):
-        found["`stackyard.folds`"] = f"{seconds_of(stackyard.folds, 3):.2f} s"
-        found["`stackyard.load`"] = f"{seconds_of(stackyard.load, 3):.2f} s"
-        model, row = stackyard.load(), test[:1]
-    found["`predict`, one row"] = f"{1000 * seconds_of(lambda: model.predict(row), 51):.1f} ms"
-    found["`predict`, the test rows"] = f"{seconds_of(lambda: model.predict(test), 3):.2f} s"
-    size = megabytes(folder / ".stackyard")
-    return found | {"Members": str(len(model.members)), "Workspace": f"{size:.0f} MB"}
+        return dict(
+            chain(
+                commands(seconds, folder), functions(train, test), estimators(train, test, seconds)
+            )
+        )
 
 
 def main() -> None:
