@@ -16,7 +16,7 @@ from .space import Choice, Float, Params, Space
 
 class LinearSvm(DirectLearner):
     name = "linear_svm"
-    views = ("standard", "robust", "bins", "pairs")
+    views = ("standard", "robust", "bins", "pairs", "stressed")
     imports = ("sklearn.svm", "scipy.optimize")
     vocabulary = 200_000
 
@@ -41,6 +41,7 @@ class LinearSvm(DirectLearner):
             if shape.sparse
             else Start({"C": 0.03, "view": view}, 34)
         )
+        yield Start({"C": 0.8, "view": "stressed"}, 11)
 
     def fit_seconds(self, shape: Shape, view: str, params: Params) -> float:
         entries = shape.rows * (shape.width(view) + shape.tokens)

@@ -17,7 +17,7 @@ class Mlp(GrowingLearner):
     """Unless `max_iter` is given, the folds choose the number of rounds."""
 
     name = "mlp"
-    views = ("robust", "standard", "bins", "bin_targets")
+    views = ("robust", "standard", "bins", "bin_targets", "stressed")
     vocabulary = 40_000
     joint_labels = holds_folds = True
     rounds_parameter = "max_iter"
@@ -43,6 +43,7 @@ class Mlp(GrowingLearner):
         if shape.sparse:
             text: Params = {**usual, "solver": "adam", "alpha": 0.03, "token_dropout": 0.7}
             yield Start({**text, "dropout": 0.1}, 2.5)
+            yield Start({**text, "dropout": 0.1, "view": "stressed"}, 4)
             wider: Params = {"hidden_layer_sizes": "128", "learning_rate_init": 2.5e-3}
             yield Start({**text, **wider, "dropout": 0.4, "token_dropout": 0.6}, 9)
             dense: Params = {"view": "bin_targets", "hidden_layer_sizes": "128,64"}

@@ -58,6 +58,7 @@ class Shape:
             "encoded": self.categories > 0 or self.text,
             "targets": self.coded > 0,
             "bin_targets": room_for_bins and (self.coded > 0 or (self.text and self.columns > 0)),
+            "stressed": self.text,
             "weighted": self.columns > 1,
             "pair_targets": self.discrete >= 2,
             "pairs": self.discrete >= 2,

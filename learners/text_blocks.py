@@ -1,6 +1,6 @@
 """Blocks made from text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from .tokens import counts_of
 _WORD_WEIGHT = 2.0  # A word comes with a dozen n-grams, which would drown it.
 _SCORED_TOKENS = 50_000
 _MOST_SCORES = 32
+_ROWS_OF_DOUBT, _LEAST_LEANING = 3, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,19 @@ class TfIdf(Block):
         # The root of the usual weight, which overrates the many rare n-grams.
         rarity = np.sqrt(np.log((1 + len(features)) / (1 + rows_with[kept])) + 1)
         return cls(tokens, (rarity * np.where(tokens % 2, _WORD_WEIGHT, 1)).astype(np.float32))
+
+    def stressed(self, features: Features, labels: Labels) -> Self:
+        """With more weight on the tokens whose rows' labels are far from the mean."""
+        holds, truth, weights = self.apply(features).sign(), labels.perfect_scores, _weights(labels)
+        centred = truth - np.average(truth, axis=0, weights=weights)
+        means = (
+            holds.T @ (centred * weights[:, None]) / (holds.T @ weights + _ROWS_OF_DOUBT)[:, None]
+        )
+        variance = np.average(centred**2, axis=0, weights=weights).sum()
+        leaning = np.sqrt((means**2).sum(axis=1) / (variance or 1))
+        return replace(
+            self, weights=(self.weights * np.sqrt(leaning + _LEAST_LEANING)).astype(np.float32)
+        )
 
     def apply(self, features: Features) -> Matrix:
         from scipy.sparse import csr_matrix
@@ -83,8 +97,11 @@ class TextScores(Block):
 
 
 def _targets(labels: Labels) -> tuple[Floats, Floats]:
-    weights = np.ones(len(labels)) if labels.weight is None else labels.weight
-    return standard_targets(labels, _MOST_SCORES), weights / weights.mean()
+    return standard_targets(labels, _MOST_SCORES), _weights(labels)
+
+
+def _weights(labels: Labels) -> Floats:
+    return np.ones(len(labels)) if labels.weight is None else labels.weight / labels.weight.mean()
 
 
 def _leanings(X: Matrix, targets: Floats, weights: Floats) -> Floats:

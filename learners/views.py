@@ -33,12 +33,14 @@ class Layout:
     """`sparse` views pass text and wide matrices on as they are, to learners that can take them.
 
     The others, and any view for a learner that cannot, sum text up in a few dense columns.
-    `native` views declare their category codes to the learner.
+    `native` views declare their category codes to the learner. `stressed` ones weigh tokens by
+    what they say about the labels.
     """
 
     fitters: tuple[Fitter, ...]
     sparse: bool = False
     native: bool = False
+    stressed: bool = False
 
 
 def _plain(features: Features, labels: Labels) -> Block:
@@ -59,6 +61,7 @@ VIEWS = {
     "pair_targets": Layout((_compact, partial(TargetMeans.fit_discrete, pairs=True))),
     "ratios": Layout((_compact, Ratios.fit, TargetMeans.fit_categories)),
     "standard": Layout((Standard.fit, OneHot.fit_all), sparse=True),
+    "stressed": Layout((Standard.fit, OneHot.fit_all), sparse=True, stressed=True),
     "robust": Layout((Robust.fit, OneHot.fit_commonest, _many_levels), sparse=True),
     "weighted": Layout((partial(Weighted.fit, (Robust.fit, OneHot.fit_commonest, _many_levels)),)),
     "bins": Layout((Robust.fit, Ramps.fit, OneHot.fit_commonest, _many_levels), sparse=True),
@@ -85,9 +88,7 @@ class View(Packed):
         ]
         blocks = [fit(features, labels) for fit in fitters]
         if features.texts.shape[1]:
-            most = min(vocabulary, _MOST_COEFFICIENTS // labels.n_outputs)
-            sparse = layout.sparse and vocabulary
-            blocks.append(TfIdf.fit(features, most) if sparse else TextScores.fit(features, labels))
+            blocks.append(_text_block(layout, features, labels, vocabulary))
         if has_wide_matrix(features) and vocabulary:
             blocks.append(WideMatrix())
         parts = {block: block.apply_to_training(features, labels) for block in blocks}
@@ -109,6 +110,13 @@ class View(Packed):
                     shared[block.digest] = block.apply(features)
             shared[key] = side_by_side([shared[block.digest] for block in self.blocks])
         return shared[key]
+
+
+def _text_block(layout: Layout, features: Features, labels: Labels, vocabulary: int) -> Block:
+    if not (layout.sparse and vocabulary):
+        return TextScores.fit(features, labels)
+    tfidf = TfIdf.fit(features, min(vocabulary, _MOST_COEFFICIENTS // labels.n_outputs))
+    return tfidf.stressed(features, labels) if layout.stressed else tfidf
 
 
 @dataclass(frozen=True, eq=False)

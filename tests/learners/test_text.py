@@ -23,6 +23,7 @@ from stackyard.learners.text_blocks import TfIdf
 from stackyard.learners.tokens import count, counts_of, join
 from stackyard.problem.building import build_from_arrays
 from stackyard.problem.features import Features
+from stackyard.problem.labels import Labels, Task
 from stackyard.problem.spec import ProblemSpec
 
 SPARSE = ("lightgbm", "linear", "linear_svm", "mlp", "naive_bayes")
@@ -89,6 +90,37 @@ def test_tfidf_equals_scikit_learn_s_with_rooted_weights_and_words_doubled():
     ours, theirs = TfIdf.fit(texts_of(train), 10**6).apply(texts_of(new)), plain.transform(new)
     assert ours.shape == theirs.shape
     assert_allclose((ours @ ours.T).toarray(), (theirs @ theirs.T).toarray(), atol=1e-5)
+
+
+def test_a_token_is_stressed_by_how_far_its_rows_lean():
+    # Each character is a token, and in the same number of rows.
+    features = texts_of(["足的", "足的", "足了", "足了", "股的", "股的", "股了", "股了"])
+    labels = Labels(Task.BINARY, np.repeat([0, 1], 4), (0, 1))
+    plain = TfIdf.fit(features, 100)
+
+    factors = plain.stressed(features, labels).weights / plain.weights
+
+    def factor(character):
+        return factors[
+            np.isin(plain.tokens, count(texts_of([f"x{character}x"]).texts).tokens)
+        ].max()
+
+    # Four rows, each a standard deviation from the mean, with three more rows of doubt.
+    assert factor("足") == factor("股") == pytest.approx((4 / 7 + 0.05) ** 0.5)
+    assert factor("的") == pytest.approx(0.05**0.5)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression", "multilabel"])
+@pytest.mark.parametrize("name", ["linear_svm", "mlp"])
+def test_stressed_tokens_serve_every_task(name, task, problem_of, quick_config):
+    frame = topic_frame("chinese")
+    if task == "multilabel":
+        frame["y2"] = 1 - frame["y"]
+    if task == "multiclass":
+        frame.loc[::3, ["text", "y"]] = "电影演员", 2
+    problem = problem_of(frame, task, text="text")
+    oof = cross_validate(problem, quick_config(name, problem, view="stressed")).oof
+    assert np.abs(oof - problem.labels.perfect_scores).mean() < 0.15
 
 
 @pytest.mark.parametrize("language", TOPICS)
