@@ -30,10 +30,10 @@ format: install
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
-# DATASETS is a folder with index.json. SHORT=1 takes about five minutes; the whole takes an hour.
-# The tables are printed, and the results and their plot are left in build/.
+# docs/benchmarks.md explains DATASETS, SETS and SHORT.
 PEER := build/autogluon
-ARENA := $(if $(SHORT),--sets phoneme concrete --seconds 30 --peer-seconds 60 --presets best_quality_v150)
+CHOICE := --datasets "$(DATASETS)" --sets $(SETS) $(if $(SHORT),--first 2)
+BRIEFLY := --seconds 30 --peer-seconds 60 --presets best_quality_v150 --results build/short.jsonl
 
 $(PEER)/installed: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(PEER)
@@ -41,10 +41,12 @@ $(PEER)/installed: $(BIN)/uv
 		"autogluon.tabular[lightgbm,xgboost,catboost,fastai]==1.6.3"
 	touch $@
 
-bench: install $(PEER)/installed
+bench: install
 	$(if $(DATASETS),,$(error Give the data sets' folder: make bench DATASETS=path))
+	$(BIN)/python benchmarks/index.py $(CHOICE)
+	$(MAKE) $(PEER)/installed
 	$(BIN)/python benchmarks/combiner_speed.py --peer-python $(PEER)/bin/python
-	$(BIN)/python benchmarks/arena.py --datasets "$(DATASETS)" --peer-python $(PEER)/bin/python $(ARENA)
+	$(BIN)/python benchmarks/arena.py $(CHOICE) --peer-python $(PEER)/bin/python $(if $(SHORT),$(BRIEFLY))
 
 constraints: install
 	$(BIN)/uv pip freeze --python $(BIN)/python --exclude-editable \

@@ -15,7 +15,8 @@ import numpy as np
 import optuna
 import pandas as pd
 from contest import split
-from harness import DataSet, data_sets, parser_for, print_row
+from harness import print_row
+from index import DataSet, data_sets, parser_for
 from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
@@ -179,17 +180,19 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=80, help="CPU seconds for each search")
     parser.add_argument("--rows", type=int, default=8000, help="the most to train and test on")
     arguments = parser.parse_args()
-    sets = data_sets(arguments.datasets)
-    # Shuffled folds would let a model of repeated subjects just look them up.
-    names = arguments.sets or [
-        name
-        for name, data in sets.items()
-        if data.suite == "practice" and len(data.targets) == 1
-        if not (data.group_column or data.text_columns)
-    ]
+    sets = data_sets(arguments.datasets, arguments.sets)
+    if not arguments.sets:
+        # Shuffled folds would let a model of repeated subjects just look them up.
+        sets = [
+            data
+            for data in sets
+            if data.suite == "practice" and len(data.targets) == 1
+            if not (data.group_column or data.text_columns)
+        ]
+    names = [data.name for data in sets]
     each = partial(ablate, seconds=arguments.seconds, most_rows=arguments.rows)
     with ProcessPoolExecutor(usable_cores()) as pool:
-        table = pd.DataFrame(list(pool.map(each, [sets[name] for name in names])), names)
+        table = pd.DataFrame(list(pool.map(each, sets)), names)
     print(f"Sets: {', '.join(names)}\n")
     print_row(["Change", "Test error", "Worse on", "Largest effect"], header=True)
     for name, ratios in table.items():

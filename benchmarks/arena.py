@@ -13,7 +13,7 @@ from pathlib import Path
 
 from contenders import PEERS, run_peer, run_stackyard
 from contest import Result
-from harness import DataSet, data_sets, parser_for
+from index import DataSet, add_choice_of_sets, chosen_sets, parser_for
 from standings import show
 
 PRESETS = ("best_quality_v150", "medium_quality")
@@ -34,26 +34,22 @@ def contests(data: DataSet, arguments: argparse.Namespace) -> Iterator[Result]:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--suite", default="arena")
-    parser.add_argument("--sets", nargs="*", help="default: the suite's")
-    parser.add_argument("--seconds", type=float, nargs="+", default=[30, 60])
+    add_choice_of_sets(parser)
+    parser.add_argument("--seconds", type=float, nargs="+", default=[30, 60], help="our limits")
     parser.add_argument("--peer-python", type=Path, help="Python with AutoGluon installed")
-    parser.add_argument("--peer-seconds", type=float, default=120)
-    parser.add_argument("--presets", nargs="+", default=PRESETS)
+    parser.add_argument("--peer-seconds", type=float, default=120, help="the peers' limit")
+    parser.add_argument("--presets", nargs="+", default=PRESETS, help="AutoGluon's")
     parser.add_argument("--script", action="store_true", help="also run the hand-written script")
-    parser.add_argument("--results", type=Path, default=Path("build/arena.jsonl"))
+    parser.add_argument("--results", type=Path, default=Path("build/arena.jsonl"), help="replaced")
     arguments = parser.parse_args()
-    sets = data_sets(arguments.datasets)
-    names = arguments.sets or [name for name, data in sets.items() if data.suite == arguments.suite]
+    sets = chosen_sets(arguments)
     arguments.results.parent.mkdir(parents=True, exist_ok=True)
     with arguments.results.open("w") as file:
-        for name in names:
-            for result in contests(sets[name], arguments):
+        for data in sets:
+            for result in contests(data, arguments):
                 print(json.dumps(asdict(result)), file=file, flush=True)
-                print(
-                    f"{name}, {result.contender}: {result.error:.5g} in {result.seconds:.0f} s",
-                    file=sys.stderr,
-                )
+                found = f"{result.error:.5g} in {result.seconds:.0f} s"
+                print(f"{data.name}, {result.contender}: {found}", file=sys.stderr)
     show(arguments.results)
 
 

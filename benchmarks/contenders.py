@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pandas as pd
 from contest import Result, errors, is_covered, ring
-from harness import STACKYARD, DataSet, megabytes, timed
+from harness import STACKYARD, megabytes, timed
+from index import DataSet
 from peers.stopwatch import milliseconds, row_ms
 
 import stackyard

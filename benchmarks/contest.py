@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DataSet
+from index import DataSet
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 

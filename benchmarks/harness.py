@@ -1,13 +1,11 @@
-"""What the benchmarks share: the data sets' index, timed commands, and Markdown tables."""
+"""What the benchmarks share: a synthetic table, timed commands, and Markdown tables."""
 
-import argparse
 import json
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,53 +17,6 @@ STACKYARD = (sys.executable, "-P", "-m", "stackyard")
 # A benchmark works in workspaces of its own, even where these point at a team's servers.
 for _name in ("STACKYARD_STORAGE", "STACKYARD_WORKSPACE", "MLFLOW_TRACKING_URI"):
     os.environ.pop(_name, None)
-
-
-@dataclass(frozen=True)
-class DataSet:
-    """An entry of index.json."""
-
-    name: str
-    path: Path
-    suite: str
-    task: str
-    targets: tuple[str, ...]
-    metric: str
-    id_column: str | None
-    group_column: str | None
-    time_column: str | None
-    text_columns: tuple[str, ...]
-
-    def read(self) -> pd.DataFrame:
-        return pd.read_csv(self.path)
-
-    @property
-    def target_options(self) -> list[str]:
-        return [word for target in self.targets for word in ("--target", target)]
-
-
-def parser_for(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--datasets", type=Path, required=True, help="a folder with index.json")
-    return parser
-
-
-def data_sets(folder: Path) -> dict[str, DataSet]:
-    return {
-        entry["name"]: DataSet(
-            entry["name"],
-            (folder / entry["file"]).resolve(),
-            entry["suite"],
-            entry["task"],
-            (entry["target"],) if isinstance(entry["target"], str) else tuple(entry["target"]),
-            entry["metric"],
-            entry["id_column"],
-            entry["group_column"],
-            entry["time_column"],
-            tuple(entry["text_columns"]),
-        )
-        for entry in json.loads((folder / "index.json").read_bytes())
-    }
 
 
 def synthetic_table(

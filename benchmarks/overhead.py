@@ -5,7 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import STACKYARD, DataSet, data_sets, parser_for, print_row, stackyard, timed
+from harness import STACKYARD, print_row, stackyard, timed
+from index import DataSet, data_sets, parser_for
 
 from stackyard.tracking.environment import quiet_mlflow
 
@@ -54,7 +55,7 @@ def main() -> None:
     parser.add_argument("--set", default="adult")
     parser.add_argument("--seconds", type=float, default=60)
     arguments = parser.parse_args()
-    data = data_sets(arguments.datasets)[arguments.set]
+    (data,) = data_sets(arguments.datasets, [arguments.set])
     print_row(["What", "Measured"], header=True)
     with tempfile.TemporaryDirectory() as folder, quiet_mlflow():
         refusals(data, Path(folder))

@@ -3,7 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from harness import DataSet, data_sets, parser_for, print_row, stackyard
+from harness import print_row, stackyard
+from index import DataSet, data_sets, parser_for
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 _TEXT_ROWS = 5000
@@ -41,10 +42,10 @@ def defects(data: DataSet, folder: Path) -> None:
 
 
 def main() -> None:
-    sets = data_sets(parser_for(__doc__).parse_args().datasets)
-    for show, name in ((text, "thucnews_titles"), (defects, "jm1")):
+    sets = data_sets(parser_for(__doc__).parse_args().datasets, ["thucnews_titles", "jm1"])
+    for show, data in zip((text, defects), sets, strict=True):
         with tempfile.TemporaryDirectory() as folder:
-            show(sets[name], Path(folder))
+            show(data, Path(folder))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,14 @@ import pandas as pd
 from harness import print_row
 from scipy.stats import gmean
 
+# With one split and one run, a smaller difference is noise.
+_TIE = 0.01
+_SPEEDS = {
+    "One row": ("row_ms", "row_ms"),
+    "One row over REST": ("rest_ms", "row_ms"),
+    "All the test rows": ("batch_ms", "batch_ms"),
+}
+
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:#.4g}"
@@ -34,7 +42,9 @@ def show(path: Path) -> None:
             ).dropna()
             print(
                 f"{name}, against {peer}: geometric mean {gmean(ratios):.3f}, "
-                f"median {ratios.median():.3f}, {(ratios < 1).sum()} wins of {len(ratios)}."
+                f"median {ratios.median():.3f}, lower on {(ratios < 1).sum()} of {len(ratios)}. "
+                f"By over {_TIE:.0%}: lower on {(ratios < 1 - _TIE).sum()}, "
+                f"higher on {(ratios > 1 + _TIE).sum()}."
             )
     for name, runs in ours.groupby("name", sort=False):
         missed = ", ".join(runs["data"][runs["covered"] == 0]) or "none"
@@ -44,6 +54,7 @@ def show(path: Path) -> None:
         )
     speeds(results.dropna(subset="row_ms"))
     plot(results.dropna(subset="ratio"), path.with_suffix(".svg"))
+    print(f"\nThe results are in {path}, and their plot in {path.with_suffix('.svg')}.")
 
 
 def errors(results: pd.DataFrame) -> None:
@@ -53,6 +64,7 @@ def errors(results: pd.DataFrame) -> None:
         ratio = "" if np.isnan(run["ratio"]) else f" ({run['ratio']:.3f})"
         return figure(run["error"]) + ratio
 
+    print("\nTest error (1 - AUC, log loss or RMSE). In brackets, its ratio to the peer's:")
     print_table(results.assign(cell=results.apply(cell, axis=1)))
 
 
@@ -66,10 +78,10 @@ def speeds(results: pd.DataFrame) -> None:
     by_name = {name: runs.set_index("data") for name, runs in results.groupby("name", sort=False)}
     ours = by_name.pop(next(name for name in by_name if name.startswith("Stackyard")))
     for name, peer in by_name.items():
-        for mine, theirs in (("row_ms", "row_ms"), ("rest_ms", "row_ms"), ("batch_ms", "batch_ms")):
+        for what, (mine, theirs) in _SPEEDS.items():
             ratios = (ours[mine] / peer[theirs]).dropna()
             print(
-                f"{mine} against {name}: geometric mean {gmean(ratios):.2f}, "
+                f"{what}, our time over that of {name}: geometric mean {gmean(ratios):.2f}, "
                 f"at most half on {(ratios <= 0.5).sum()} of {len(ratios)}."
             )
 

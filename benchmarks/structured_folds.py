@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DataSet, data_sets, parser_for, print_row, stackyard
+from harness import print_row, stackyard
+from index import DataSet, data_sets, parser_for
 from sklearn.model_selection import GroupShuffleSplit
 
 _TEST_MONTHS = 3
@@ -48,9 +49,9 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--trials", type=int, default=4)
     arguments = parser.parse_args()
-    sets = data_sets(arguments.datasets)
+    sets = data_sets(arguments.datasets, arguments.sets)
     print_row(["Set", "Folds", "Reported RMSE", "Real RMSE", "Mean distance"], header=True)
-    for data in map(sets.__getitem__, arguments.sets):
+    for data in sets:
         kinds = {"by time": ["--time-column", data.time_column], "shuffled": []}
         if group := data.group_column:
             kinds = {"by group": ["--group", group], "shuffled": ["--drop", group]}

@@ -3,7 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from harness import DataSet, data_sets, parser_for, print_row, stackyard
+from harness import print_row, stackyard
+from index import DataSet, data_sets, parser_for
 
 
 def implied_options(data: DataSet) -> list[str]:
@@ -17,11 +18,11 @@ def main() -> None:
     parser.add_argument("--sets", nargs="*", help="default: all")
     parser.add_argument("--seconds", type=float, default=20)
     arguments = parser.parse_args()
-    sets, limit = data_sets(arguments.datasets), arguments.seconds
+    sets, limit = data_sets(arguments.datasets, arguments.sets), arguments.seconds
     print_row(
         ["Set", "Wall (s)", "In time", "Trials", "Metric", "Score", "Best single"], header=True
     )
-    for data in map(sets.__getitem__, arguments.sets or sets):
+    for data in sets:
         with tempfile.TemporaryDirectory() as folder:
             options = [*data.target_options, *implied_options(data), "--time", limit]
             seconds, run = stackyard(Path(folder), "run", data.path, *options)
