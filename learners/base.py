@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 from ..problem.errors import StackyardError, suggestion
@@ -95,7 +96,12 @@ class Learner(ABC):
         # Text alone is for the learners that take its tokens. The others see only a summary.
         late = 0 if self.vocabulary or shape_of(problem).columns else 2 * OPENING
         starts: list[Start] = []
-        for start in sorted(self.portfolio(problem), key=lambda start: start.order):
+        portfolio = sorted(self.portfolio(problem), key=attrgetter("order"))
+        if "screened" in views and not shape_of(problem).text:
+            # It costs little, and far outdoes the whole table where few columns matter.
+            first = portfolio[0]
+            portfolio.insert(0, Start({**first.point, VIEW: "screened"}, first.order / 2))
+        for start in portfolio:
             point = {**defaults, **start.point}
             if point[VIEW] in views and all(point != other.point for other in starts):
                 starts.append(Start(point, start.order + late))

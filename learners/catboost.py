@@ -26,7 +26,7 @@ _ROUNDS_TO_TIME = 4
 
 class CatBoost(Booster):
     name = "catboost"
-    views = ("encoded", "raw", "targets", "pair_targets", "ratios")
+    views = ("encoded", "raw", "targets", "pair_targets", "ratios", "screened")
     libraries = imports = ("catboost",)
     joint_labels = True
     default_rounds = 1000

@@ -21,7 +21,7 @@ _MOST_LEAF_VALUES = 12_000
 
 
 class _Forest(GrowingLearner):
-    views = ("encoded", "raw", "targets", "ratios", "pair_targets")
+    views = ("encoded", "raw", "targets", "ratios", "pair_targets", "screened")
     imports = ("sklearn.ensemble",)
     joint_labels = holds_folds = True
     useful_rounds = 12

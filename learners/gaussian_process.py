@@ -29,7 +29,7 @@ _CALIBRATION_CELLS = 20_000
 
 class GaussianProcess(DirectLearner):
     name = "gaussian_process"
-    views = ("robust", "bins", "bin_targets")
+    views = ("robust", "bins", "bin_targets", "screened")
     imports = ("scipy.linalg", "scipy.optimize")
     joint_labels = holds_rows = True
     most_rows = 60_000
@@ -49,6 +49,7 @@ class GaussianProcess(DirectLearner):
         shape = shape_of(problem)
         # On a long table of two classes it seldom adds to the trees.
         late = (3 + 7 * (problem.labels.task is Task.BINARY)) * (shape.rows > 20_000)
+        late += 5 * shape.many_numbers
         binned = shape.binned_view
         yield Start({"shrinkage": 0.4, "max_iter": _STEPS}, 1.1 + late)
         yield Start({"shrinkage": 0.8, "max_iter": _STEPS, "view": binned}, 5.5 + late)

@@ -19,7 +19,7 @@ class HistGradientBoosting(DirectLearner):
     """It cannot pause between rounds cheaply, so their number is tuned like any parameter."""
 
     name = "hist_gradient_boosting"
-    views = ("encoded", "raw", "targets", "ratios")
+    views = ("encoded", "raw", "targets", "ratios", "screened")
     imports = ("sklearn.ensemble",)
     cost_exponent = 1.0
 

@@ -25,7 +25,7 @@ class Knn(DirectLearner):
     """A row's sample weight multiplies its vote."""
 
     name = "knn"
-    views = ("standard", "robust", "weighted")
+    views = ("standard", "robust", "weighted", "screened")
     joint_labels = holds_rows = True
     most_rows = 30_000
     cost_exponent = 1.0

@@ -29,14 +29,12 @@ _LINKS = {
     "tweedie": "exp",
 }
 _ROWS_WORTH_BLOCKS, _TREES_IN_A_BLOCK = 128, 96
-# In a wide view or a long table, finding and filling fine bins costs as much as many trees.
-_QUICK_BINNING: Params = {"max_bin": 63, "subsample_for_bin": 8000}
 _BINNING = ("max_bin", "min_data_in_bin", "subsample_for_bin", "linear_tree", "zero_as_missing")
 
 
 class LightGBM(Booster):
     name = "lightgbm"
-    views = ("raw", "encoded", "targets", "pair_targets", "ratios")
+    views = ("raw", "encoded", "targets", "pair_targets", "ratios", "screened")
     libraries = imports = ("lightgbm",)
     vocabulary = 10_000
     extra_parameters = (
@@ -47,7 +45,8 @@ class LightGBM(Booster):
     )
 
     def dimensions(self, problem: Problem) -> Space:
-        rate = starting_rate(shape_of(problem))
+        shape = shape_of(problem)
+        rate, quick = starting_rate(shape), _quick_binning(shape)
         space: dict[str, Dimension] = {
             "learning_rate": Float(rate / 3, rate * 2, log=True),
             "num_leaves": Int(3, 255, log=True),
@@ -57,8 +56,8 @@ class LightGBM(Booster):
             "subsample_freq": Choice((1,)),
             "reg_lambda": Float(0.01, 30.0, log=True),
             "extra_trees": Choice((False, True)),
-            "max_bin": Choice((255, _QUICK_BINNING["max_bin"])),
-            "subsample_for_bin": Choice((60_000, _QUICK_BINNING["subsample_for_bin"])),
+            "max_bin": Choice((255, quick["max_bin"])),
+            "subsample_for_bin": Choice((60_000, quick["subsample_for_bin"])),
             EARLY_STOPPING: Choice((True,)),
         }
         if problem.metric.name == "mae":
@@ -75,18 +74,18 @@ class LightGBM(Booster):
             "learning_rate": rate,
             "num_leaves": leaves,
             "min_child_samples": 10 if shape.rows < 5000 else 20,
-            "colsample_bytree": 0.6,
+            "colsample_bytree": 0.25 if shape.many_numbers else 0.6,
             # On a longer table, sampling rows costs time and gains nothing.
             "subsample": 0.85 if shape.rows < 3000 else 1.0,
             "reg_lambda": 1.0,
-            **(_QUICK_BINNING if shape.rows > 100_000 else {}),
+            **(_quick_binning(shape) if shape.rows > 100_000 or shape.many_numbers else {}),
         }
         quick: Params = {**usual, "learning_rate": round(1.5 * rate, 3)}
         random: Params = {**usual, "extra_trees": True, "min_child_samples": 5}
         deep: Params = {**random, "num_leaves": min(3 * leaves, 255), "colsample_bytree": 0.8}
         shallow: Params = {**quick, "num_leaves": max(leaves // 4, 4), "colsample_bytree": 0.4}
         slow: Params = {"learning_rate": rate / 2, "colsample_bytree": 0.4, "reg_lambda": 5.0}
-        wide: Params = {"colsample_bytree": 0.3, **_QUICK_BINNING}
+        wide: Params = {"colsample_bytree": 0.3, **_quick_binning(shape)}
         encoded = "encoded" if shape.offers("encoded") else "raw"
         # Text alone, and many classes, are better left to other learners at first.
         alone = 0 if shape.columns else 5 + 2 * shape.outputs
@@ -101,7 +100,7 @@ class LightGBM(Booster):
         if _is_skewed_amount(problem) and problem.metric.name != "mae":
             yield Start({**usual, "objective": "tweedie", "view": encoded}, 3.5 + late)
         yield Start({**random, **wide, "view": "pair_targets"}, 4 + 2 * late)
-        yield Start({**quick, **wide, "view": "ratios"}, 5 + late)
+        yield Start({**quick, **wide, "view": "ratios"}, 5 + late + 8 * shape.many_numbers)
         yield Start({**shallow, "view": "targets"}, 14 + late)
         yield Start({**deep, **slow, "view": encoded, "extra_trees": False}, 16 + late)
         yield Start({**deep, "view": encoded}, 18 + alone)
@@ -126,6 +125,11 @@ class LightGBM(Booster):
 
     def begin(self, job: Job) -> Growth:
         return _Growth(job, self.library_params(job.params))
+
+
+def _quick_binning(shape: Shape) -> Params:
+    """In a wide view or a long table, finding and filling fine bins costs as much as many trees."""
+    return {"max_bin": 15 if shape.many_numbers else 63, "subsample_for_bin": 8000}
 
 
 def _is_skewed_amount(problem: Problem) -> bool:

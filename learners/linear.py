@@ -18,7 +18,7 @@ from .space import Choice, Float, Params, Space
 
 class Linear(DirectLearner):
     name = "linear"
-    views = ("standard", "robust", "bins", "pairs", "bin_targets")
+    views = ("standard", "robust", "bins", "pairs", "bin_targets", "screened")
     imports = ("sklearn.linear_model",)
     vocabulary = 200_000
 
@@ -41,7 +41,8 @@ class Linear(DirectLearner):
             yield start(view, 1.0 if shape.regression else 20.0, 3 + late)
             yield start("standard", 0.3 if shape.regression else 4.0, 16 + late)
         else:
-            yield start(view, 0.1 if shape.rows < 3000 else 0.3, 6 + late)
+            first = 2 if shape.many_numbers else 6
+            yield start(view, 0.1 if shape.rows < 3000 else 0.3, first + late)
             yield start("standard", 0.1, 15)
         # Where most levels are rare, they are the signal, and a strong penalty would erase it.
         rare = shape.levels + shape.coded_levels > max(shape.rows / 3, 3000)

@@ -17,7 +17,7 @@ class Mlp(GrowingLearner):
     """Unless `max_iter` is given, the folds choose the number of rounds."""
 
     name = "mlp"
-    views = ("robust", "standard", "bins", "bin_targets", "stressed")
+    views = ("robust", "standard", "bins", "bin_targets", "stressed", "screened")
     vocabulary = 40_000
     joint_labels = holds_folds = True
     rounds_parameter = "max_iter"

@@ -39,12 +39,12 @@ def has_wide_matrix(features: Features) -> bool:
     return features.sparse is not None and features.sparse.shape[1] > NARROW
 
 
-def _bounded(features: Features) -> Floats:
+def bounded(features: Features) -> Floats:
     return numbers_of(features).clip(-_LARGEST, _LARGEST)
 
 
 def _sample(features: Features) -> Floats:
-    return _bounded(features.take(np.arange(0, len(features), -(-len(features) // _SAMPLE))))
+    return bounded(features.take(np.arange(0, len(features), -(-len(features) // _SAMPLE))))
 
 
 def _filled(numbers: Floats, fill: Floats) -> Floats:
@@ -52,8 +52,10 @@ def _filled(numbers: Floats, fill: Floats) -> Floats:
 
 
 def _medians(numbers: Floats) -> Floats:
-    known = (column[~np.isnan(column)] for column in numbers.T)
-    return np.array([np.median(column) if len(column) else 0.0 for column in known])
+    """Zero for a column of gaps. `np.nanmedian` would loop over a wide table's columns."""
+    ordered, known = np.sort(numbers, axis=0), (~np.isnan(numbers)).sum(axis=0)
+    middle = np.take_along_axis(ordered, np.stack([(known - 1) // 2, known // 2]), axis=0)
+    return np.asarray(np.nan_to_num(middle.mean(axis=0)))
 
 
 def _spread(numbers: Floats) -> Floats:
@@ -68,7 +70,7 @@ class Plain(Block):
     dtype: str
 
     def apply(self, features: Features) -> Matrix:
-        numbers, codes = _bounded(features).astype(self.dtype, copy=False), features.categories
+        numbers, codes = bounded(features).astype(self.dtype, copy=False), features.categories
         if not codes.shape[1]:
             return numbers
         return side_by_side([numbers, np.where(codes < 0, np.nan, codes).astype(self.dtype)])
@@ -112,7 +114,7 @@ class Standard(_OfNumbers):
 
     @classmethod
     def fit(cls, features: Features, labels: Labels) -> Self:
-        numbers = _bounded(features)
+        numbers = bounded(features)
         medians, flagged = _medians(numbers), np.flatnonzero(np.isnan(numbers).any(axis=0))
         columns = side_by_side([_filled(numbers, medians), np.isnan(numbers[:, flagged])])
         return cls(medians, flagged, columns.mean(axis=0), _spread(columns))

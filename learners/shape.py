@@ -9,6 +9,7 @@ from ..problem.problem import Problem
 from .block import MOST_CELLS
 from .category_blocks import DENSE_LEVELS, coded_columns
 from .number_blocks import count_numbers, has_wide_matrix
+from .screened_block import MOST_SCREENED
 from .tokens import MOST_CHARACTERS
 
 
@@ -47,18 +48,24 @@ class Shape:
         return self.outputs >= 6
 
     @property
+    def many_numbers(self) -> bool:
+        """Too many for each to have bins, and enough that most may be noise."""
+        return self.numbers > 2 * MOST_SCREENED and not self.wide
+
+    @property
     def binned_view(self) -> str:
         """The richest view of scaled numbers that the table offers."""
         return next(filter(self.offers, ("bin_targets", "bins")), "robust")
 
     def offers(self, view: str) -> bool:
         """Whether the view adds something, on this table, to a simpler one."""
-        room_for_bins = 4 * self.rows * self.numbers <= MOST_CELLS
+        room_for_bins = 4 * self.rows * self.numbers <= MOST_CELLS and not self.many_numbers
         needs = {
             "encoded": self.categories > 0 or self.text,
             "targets": self.coded > 0,
             "bin_targets": room_for_bins and (self.coded > 0 or (self.text and self.columns > 0)),
             "stressed": self.text,
+            "screened": self.many_numbers,
             "weighted": self.columns > 1,
             "pair_targets": self.discrete >= 2,
             "pairs": self.discrete >= 2,
@@ -83,6 +90,7 @@ class Shape:
             "bins": scaled + ramps,
             "bin_targets": scaled + ramps + min(self.discrete * encoded, 160),
             "pairs": self.numbers + ramps + pairs,
+            "screened": scaled - max(self.numbers - MOST_SCREENED, 0),
             "counts": ramps + self.categories,
         }
         return max(widths.get(view, scaled) + self.text * min(self.outputs, 32), 1)

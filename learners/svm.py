@@ -29,7 +29,7 @@ _CHUNK_CELLS = 2_000_000
 
 class Svm(DirectLearner):
     name = "svm"
-    views = ("standard", "robust", "weighted")
+    views = ("standard", "robust", "weighted", "screened")
     imports = ("sklearn.svm", "scipy.optimize", "scipy.linalg")
     holds_rows = True
     most_rows = 100_000

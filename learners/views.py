@@ -22,6 +22,7 @@ from .number_blocks import (
     has_wide_matrix,
 )
 from .packing import Packed
+from .screened_block import Screened
 from .text_blocks import TextScores, TfIdf
 from .weighted_block import Weighted
 
@@ -53,6 +54,7 @@ def _compact(features: Features, labels: Labels) -> Block:
 
 
 _many_levels = partial(TargetMeans.fit_categories, more_levels_than=12)
+_scaled = (Robust.fit, OneHot.fit_commonest, _many_levels)
 
 VIEWS = {
     "raw": Layout((_plain,), sparse=True, native=True),
@@ -62,8 +64,9 @@ VIEWS = {
     "ratios": Layout((_compact, Ratios.fit, TargetMeans.fit_categories)),
     "standard": Layout((Standard.fit, OneHot.fit_all), sparse=True),
     "stressed": Layout((Standard.fit, OneHot.fit_all), sparse=True, stressed=True),
-    "robust": Layout((Robust.fit, OneHot.fit_commonest, _many_levels), sparse=True),
-    "weighted": Layout((partial(Weighted.fit, (Robust.fit, OneHot.fit_commonest, _many_levels)),)),
+    "robust": Layout(_scaled, sparse=True),
+    "weighted": Layout((partial(Weighted.fit, _scaled),)),
+    "screened": Layout((partial(Screened.fit, _scaled),)),
     "bins": Layout((Robust.fit, Ramps.fit, OneHot.fit_commonest, _many_levels), sparse=True),
     "bin_targets": Layout((Robust.fit, Ramps.fit, OneHot.fit_commonest, TargetMeans.fit_discrete)),
     "pairs": Layout((Robust.fit, Ramps.fit, OneHot.fit_pairs), sparse=True),

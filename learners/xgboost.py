@@ -19,7 +19,7 @@ from .space import Choice, Float, Int, Params, Space, Value
 
 class XGBoost(Booster):
     name = "xgboost"
-    views = ("encoded", "raw", "targets", "pair_targets", "ratios")
+    views = ("encoded", "raw", "targets", "pair_targets", "ratios", "screened")
     libraries = imports = ("xgboost",)
     default_rate = 0.3
 
