@@ -60,7 +60,7 @@ def show_summary(summary: Summary, as_json: bool) -> None:
         return
     say(_score_line(summary, summary.metric), "bold")
     say(
-        f"Best single model {number(summary.best_single)}; "
+        f"Best single model {number(summary.best_single)}, scored the same way; "
         f"gain {signed(summary.gain)} ({signed_span(summary.gain_interval)})"
     )
     if summary.scored_on == "holdout":
@@ -78,7 +78,7 @@ def show_summary(summary: Summary, as_json: bool) -> None:
         rows.append([f"and {hidden} more", "", ""])
     show_table(["member", ">weight", f">own {summary.metric}"], rows)
     if wide := summary.out:
-        say(f"With the runs that the registered model cannot run ({_members_line(wide)}):")
+        say(f"With the runs that the registered model cannot run, {_members_line(wide)}:")
         say(_score_line(wide, summary.metric), "bold")
     for failure in summary.failures:
         first_line = failure.error.partition("\n")[0]
@@ -97,7 +97,7 @@ def _score_line(scored: Scored, metric: str) -> str:
 
 
 def _members_line(scored: Scored) -> str:
-    return f"{scored.recipe} of {counted(len(scored.members), 'member')}"
+    return f"{counted(len(scored.members), 'member')} ({scored.recipe})"
 
 
 def signed_span(interval: tuple[float, float]) -> str:

@@ -8,17 +8,21 @@ from importlib import import_module
 
 from ..ensemble.building import estimate_seconds, warm_up
 from ..ensemble.recipe import Recipe
+from ..learners.shape import shape_of
 from ..learners.threads import usable_cores
 from ..problem.metrics import Metric
 from ..studies.claims import Claim
 from ..studies.outages import patiently
 from ..studies.standing import Standing, contenders, oof_reader
 from .attesting import seconds_to_attest
+from .shortfalls import too_few_trials, too_slow_to_predict
 from .tuning import Tuning
 
 _FIXED_SECONDS = 0.8
 _SECONDS_TO_LIST_A_RUN = 0.001
-_SECONDS_TO_WRITE_A_CELL = 1.5e-6
+_SECONDS_TO_READ_A_CELL, _SECONDS_TO_WRITE_A_CELL = 5e-8, 1.5e-6
+# The model's signature, example and probe rows each go through every column.
+_SECONDS_FOR_A_COLUMN = 6e-4
 _LARGEST_SHARE_FOR_BLENDING = 0.12
 _LARGEST_SHARE_FOR_A_MEMBER = 0.15
 _CHANGE_WORTH_WRITING = 0.2
@@ -60,19 +64,31 @@ class Reserve:
         """The trials that would take too much of the time to predict with, if any others do not."""
         if self._deadline is None:
             return []
-        kept = contenders(patiently(self._complete), self._tuning.problem.metric)
+        kept = contenders(self._complete(), self._tuning.problem.metric)
         quick = set(self._quick_enough(kept))
         return [claim for claim in kept if claim not in quick]
 
     def with_stand_ins(self, left_out: Sequence[Claim]) -> list[Claim]:
         """With the trials that would take their places, and have no fold models to do it with."""
-        history, families = patiently(self._complete), {claim.family for claim in left_out}
+        history, families = self._complete(), {claim.family for claim in left_out}
         kept = set(contenders(history, self._tuning.problem.metric))
         return [*left_out, *(c for c in history if c.family in families and c not in kept)]
 
+    def notes(self, left_out: Sequence[Claim]) -> list[str]:
+        """What the limit has cost."""
+        if self._deadline is None:
+            return []
+        own = [claim for claim in self._history() if claim.budget == self._tuning.budget.id]
+        return [
+            *too_few_trials(own, self._seconds, self._reserved),
+            *too_slow_to_predict(left_out, self._tuning.problem.metric, self._n_predicted),
+        ]
+
+    def _history(self) -> list[Claim]:
+        return patiently(lambda: self._tuning.records.ledger.history(self._tuning.revision.id))
+
     def _complete(self) -> list[Claim]:
-        history = self._tuning.records.ledger.history(self._tuning.revision.id)
-        return [claim for claim in history if claim.outcome.result]
+        return [claim for claim in self._history() if claim.outcome.result]
 
     def _quick_enough(self, claims: Sequence[Claim]) -> list[Claim]:
         costs = list(map(self._prediction_seconds, claims))
@@ -93,10 +109,12 @@ class Reserve:
             members = list(self._standing.shares(members))
         loading = sum(result.load_seconds for c in members if (result := c.outcome.result))
         predicting = sum(map(self._prediction_seconds, members))
+        columns = shape_of(problem).columns
+        reading = columns * (_SECONDS_FOR_A_COLUMN + self._n_predicted * _SECONDS_TO_READ_A_CELL)
         writing = self._n_predicted * (problem.labels.n_outputs + 3) * _SECONDS_TO_WRITE_A_CELL
         listing = len(complete) * _SECONDS_TO_LIST_A_RUN
         registering = _FIXED_SECONDS + seconds_to_attest(self._tuning.revision) + listing
-        return blending, registering + loading + predicting + writing
+        return blending, registering + loading + reading + predicting + writing
 
 
 @contextmanager

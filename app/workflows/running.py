@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ..ensemble.methods import check_recipe
-from ..problem.errors import StackyardError, listed
+from ..problem.errors import StackyardError
 from ..settings import Settings
 from ..studies.pool import Pool
 from ..studies.progress import read_progress
@@ -73,17 +73,17 @@ def fitted(
             progress = tuning.work(pool, settings.workers, observer, reserve.update)
         tuning.check_something_finished(progress)
 
+        slow = [] if like else reserve.too_slow()
         if like:
             settings = replace(settings, runs=tuning.runs_of(plan.first))
-        elif slow := reserve.too_slow():
-            names = listed(claim.name for claim in slow)
-            observer.note(f"Leaving out {names}: too slow to predict these rows within --time.")
+        elif slow:
             run_ids = (str(claim.outcome.run_id) for claim in reserve.with_stand_ins(slow))
             settings = replace(settings, exclude=(*settings.exclude, *run_ids))
         revisions = chosen_revisions(
             tuning.revision.experiment, settings.revisions, tuning.revision
         )
         stage = Stage(revisions, settings, observer, problem)
+        stage.notes += reserve.notes(slow)
         built = finish(
             services, stage, settings, observer, output, prepared.test, reserve.blend_deadline()
         )

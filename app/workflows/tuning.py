@@ -10,6 +10,7 @@ from ..learners.config import Config
 from ..learners.threads import usable_cores
 from ..problem.errors import StackyardError
 from ..problem.problem import Problem
+from ..reports.formats import counted
 from ..settings import Settings
 from ..studies.budgets import open_or_join
 from ..studies.claims import State
@@ -187,7 +188,7 @@ def _describe(tuning: Tuning, observer: Observer) -> None:
     done = sum(claim.state is State.COMPLETE for claim in history)
     observer.note(
         f"Experiment '{revision.experiment.name}', revision {revision.label}"
-        + (f": continuing from {done} complete trials." if done else ".")
+        + (f": continuing from {counted(done, 'complete trial')}." if done else ".")
     )
     if not tuning.owns_budget:
         observer.note("Joining the same command, already under way: its limit is shared.")

@@ -114,7 +114,7 @@ def test_a_name_continues_and_registers_as_the_command_does(program, capsys):
     registered = stackyard.load("kept@challenger").predict(X)
     assert np.allclose(registered[["proba_0", "proba_1"]], model.predict_proba(X))
     shown = capsys.readouterr()
-    assert "continuing from 1 complete trials" in shown.err
+    assert "continuing from 1 complete trial." in shown.err
     assert "Registered models:/kept/2" in shown.out
     assert b"_rdb" not in pickle.dumps(model)
 

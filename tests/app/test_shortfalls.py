@@ -1,0 +1,36 @@
+from stackyard.learners.config import Config
+from stackyard.problem.labels import Task
+from stackyard.problem.metrics import get_metric
+from stackyard.studies.claims import Claim, Outcome, State
+from stackyard.tracking.trials import TrialResult
+from stackyard.workflows.shortfalls import too_few_trials, too_slow_to_predict
+
+
+def claim(number, state=State.COMPLETE, score=None):
+    outcome = Outcome(result=None if score is None else TrialResult(score, ()))
+    config = Config.from_point("knn", {}, 0)
+    return Claim(str(number), number, "key", 1, "budget", "worker", config, 0, state, 1, outcome)
+
+
+def test_members_left_out_are_named_with_the_best_of_their_scores():
+    claims = [claim(1, score=0.7), claim(2, score=0.9)]
+    (note,) = too_slow_to_predict(claims, get_metric("roc_auc", Task.BINARY), 200_000)
+    assert "200,000 rows" in note and "knn-1, knn-2" in note and "scores 0.9" in note
+    (note,) = too_slow_to_predict(claims, get_metric("log_loss", Task.BINARY), 200_000)
+    assert "scores 0.7" in note
+
+
+def test_a_limit_that_stops_most_trials_is_reported():
+    (note,) = too_few_trials([claim(1), claim(2, State.LATE), claim(3, State.LATE)], 20, 2)
+    assert note.startswith("2 of 3 trials ran out of time.") and "longer --time" in note
+
+
+def test_a_limit_spent_on_predicting_is_reported():
+    (note,) = too_few_trials([], 20, 31)
+    assert "expected to take 31 s" in note and "0 new trials" in note
+
+
+def test_the_usual_last_trials_cut_off_are_not_reported():
+    claims = [claim(1), claim(2, State.PRUNED), claim(3, State.LATE), claim(4, State.LATE)]
+    assert too_few_trials(claims, 60, 3) == []
+    assert too_slow_to_predict([], get_metric("roc_auc", Task.BINARY), 10) == []
