@@ -1,5 +1,6 @@
 """The models that an ensemble may use, and the shortlist whose predictions are loaded."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from ..problem.metrics import Metric
 
 KEPT_PER_FAMILY = 3
 """The shortlist takes no more than this many of a family, beside pinned candidates."""
+
+# Methods are compared in threads, which must not fetch the same file at once.
+_one_download = threading.Lock()
 
 
 class UnreadableCandidate(StackyardError):  # noqa: N818
@@ -44,7 +48,8 @@ class Library:
 
     def oof(self, key: str) -> Scores:
         if key not in self._loaded:
-            oof = np.asarray(self.candidates[key].load_oof(), dtype=np.float32)
+            with _one_download:
+                oof = np.asarray(self.candidates[key].load_oof(), dtype=np.float32)
             if not np.isfinite(oof).all() and not np.isfinite(oof[self._scored]).all():
                 raise UnreadableCandidate("some of its predictions are missing or infinite")
             self._loaded[key] = oof

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ..learners.threads import on_all_cores
 from ..problem.features import Features
 from ..problem.folds import Folds
 from ..problem.labels import Labels
@@ -56,7 +57,7 @@ def compare(
             alone = Fitter(own, labels, metric, folds)
             entries.append((family, "model", alone, Recipe("best", recipe.seed)))
     with one_blas_thread():
-        runs = [_run(own_fitter, own_recipe) for _, _, own_fitter, own_recipe in entries]
+        runs = on_all_cores(lambda entry: _run(*entry[2:]), entries)
         auto = [entry[0] for entry in entries].index("auto")
         runs[auto] = retreat(fitter, runs[auto][0], runs[0][0], recipe)[0], runs[auto][1]
         contrasts = evaluate(fitter, [run.prediction for run, _ in runs], recipe.seed)

@@ -13,6 +13,7 @@ from .pool import Pool
 _RANKING_MARGIN = 0.01
 _CELLS_IN_CACHE = 2**18
 _CELLS_WORTH_COMPILING = 3_000_000
+_ROWS_WORTH_BINNING = 10_000
 
 
 def margin_for(pool: Pool) -> float:
@@ -60,6 +61,10 @@ class Objective:
 
     def loss(self, weights: Array) -> float:
         return self._loss_of_blend(self._blend(weights), signed=weights.min() < 0)
+
+    def rough_loss(self, weights: Array) -> float:
+        """Near enough the loss to steer a search that scores thousands of blends."""
+        return self.loss(weights)
 
     def _blend(self, weights: Array) -> Array:
         return np.tensordot(weights.astype(np.float32), self.pool.scores, axes=1)
@@ -259,6 +264,11 @@ class Auc(Objective):
         if self.pool.task is Task.BINARY and self.pool.labels.weight is None and self._sides:
             return -self._sides[0].exact(weights)
         return super().loss(weights)
+
+    def rough_loss(self, weights: Array) -> float:
+        if len(self.pool.labels) < _ROWS_WORTH_BINNING:
+            return self.loss(weights)
+        return float(self.screen(weights, np.zeros(1, dtype=np.intp), np.zeros(1))[0])
 
     def screen(self, weights: Array, members: Rows, shares: Array) -> Array:
         if not self._sides:

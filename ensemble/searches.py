@@ -165,10 +165,10 @@ def _optimise(pool: Pool, run: Callable[..., Array]) -> Found:
         return start, ()
 
     def change(point: Array) -> float:
-        return (objective.loss(_on_simplex(point)) - first) / (abs(first) or 1.0)
+        return (objective.rough_loss(_on_simplex(point)) - first) / (abs(first) or 1.0)
 
-    point = run(change, [(-0.5, 1.0)] * len(pool), 0.99 * start)
-    return (_on_simplex(point) if change(point) < 0 else start), ()
+    found = _on_simplex(run(change, [(-0.5, 1.0)] * len(pool), 0.99 * start))
+    return (found if objective.loss(found) < first else start), ()
 
 
 def anneal(pool: Pool, recipe: Recipe) -> Found:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from stackyard.ensemble.methods import METHODS, unsuitable
 from stackyard.ensemble.names import METHOD_NAMES
@@ -130,3 +131,13 @@ def test_each_label_gets_its_own_weights(make_bench, method):
 def test_what_makes_no_sense_is_refused(make_bench, task, options, message):
     with pytest.raises(StackyardError, match=message):
         make_bench(task).fit(**options)
+
+
+@pytest.mark.parametrize("method", ["anneal", "genetic"])
+def test_a_search_on_binned_auc_finds_as_good_a_blend(make_bench, method):
+    bench = make_bench(rows=12_000)
+
+    def auc(method):
+        return roc_auc_score(bench.labels.y, bench.predict(bench.fit(method).blend).scores[:, 0])
+
+    assert auc(method) > auc("weighted") - 1e-4 > auc("best") + 0.01
