@@ -10,6 +10,8 @@ from typing import Any, Self
 
 import pandas as pd
 
+from stackyard.problem.errors import suggestion
+
 _METRICS = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}
 
 
@@ -28,9 +30,13 @@ class DataSet:
 
     @classmethod
     def of(cls, entry: dict[str, Any], folder: Path) -> Self:
+        if missing := [key for key in ("name", "file", "task", "target") if key not in entry]:
+            raise ValueError(f"{entry} lacks {', '.join(missing)}")
+        if not (path := (folder / entry["file"]).resolve()).is_file():
+            raise ValueError(f"it lists {path}, which is not there")
         return cls(
             entry["name"],
-            (folder / entry["file"]).resolve(strict=True),
+            path,
             entry.get("suite", "arena"),
             entry["task"],
             (entry["target"],) if isinstance(entry["target"], str) else tuple(entry["target"]),
@@ -60,8 +66,6 @@ def data_sets(folder: Path, names: Sequence[str] = ()) -> list[DataSet]:
     index = folder / "index.json"
     try:
         sets = {each["name"]: DataSet.of(each, folder) for each in json.loads(index.read_bytes())}
-    except KeyError as error:
-        sys.exit(f"An entry of {index} lacks {error}. See docs/benchmarks.md.")
     except (OSError, TypeError, ValueError) as error:
         sys.exit(f"Cannot use {index}: {error}. See docs/benchmarks.md.")
     if unknown := [name for name in names if name not in sets]:
@@ -84,11 +88,11 @@ def chosen_sets(arguments: argparse.Namespace) -> list[DataSet]:
     for data in (sets := sets[: arguments.first]):
         if data.task not in _METRICS or data.metric != _METRICS[data.task]:
             pairs = ", ".join(f"{task} with {metric}" for task, metric in _METRICS.items())
-            sys.exit(f"{data.name} is {data.task} with {data.metric}. The arena takes: {pairs}.")
+            sys.exit(f"The arena cannot take the task or metric of {data.name}. It takes: {pairs}.")
         columns = pd.read_csv(data.path, nrows=0).columns
         for name in filter(None, (*data.targets, data.id_column)):
             if name not in columns:
-                sys.exit(f"{data.path} has no column '{name}'.")
+                sys.exit(f"{data.path} has no column '{name}'. {suggestion(name, list(columns))}")
     return sets
 
 

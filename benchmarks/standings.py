@@ -50,7 +50,8 @@ def show(path: Path) -> None:
         missed = ", ".join(runs["data"][runs["covered"] == 0]) or "none"
         print(
             f"{name}: {runs['seconds'].min():.1f} to {runs['seconds'].max():.1f} s, "
-            f"up to {runs['megabytes'].max():.0f} MB. Outside the interval: {missed}."
+            f"workspaces of up to {runs['megabytes'].max():.0f} MB. "
+            f"Test errors outside the reported 95% interval: {missed}."
         )
     speeds(results.dropna(subset="row_ms"))
     plot(results.dropna(subset="ratio"), path.with_suffix(".svg"))

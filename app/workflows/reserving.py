@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 
@@ -24,7 +24,7 @@ _SECONDS_TO_READ_A_CELL, _SECONDS_TO_WRITE_A_CELL = 5e-8, 1.5e-6
 # The model's signature, example and probe rows each go through every column.
 _SECONDS_FOR_A_COLUMN = 6e-4
 _LARGEST_SHARE_FOR_BLENDING = 0.12
-_LARGEST_SHARE_FOR_A_MEMBER = 0.15
+_LARGEST_SHARE_FOR_A_MEMBER, _LARGEST_SHARE_FOR_THE_BEST = 0.15, 0.5
 _CHANGE_WORTH_WRITING = 0.2
 # Trials need some notice of an earlier deadline. With less, a small shortfall is borne instead.
 _SECONDS_OF_NOTICE, _SHORTFALL_BORNE = 3.0, 1.0
@@ -38,7 +38,7 @@ class Reserve:
 
     def __init__(self, tuning: Tuning, recipe: Recipe, n_test: int, deadline: float | None) -> None:
         self._tuning, self._recipe, self._deadline = tuning, recipe, deadline
-        self._seconds = tuning.budget.seconds or 0
+        self._opened, self._seconds = tuning.budget.opened, tuning.budget.seconds or 0
         self._n_predicted = n_test + len(tuning.problem.folds.holdout)
         self._reserved = self._after_blending = 0.0
         reader = oof_reader(tuning.revision.run.tracker, tuning.problem)
@@ -59,6 +59,13 @@ class Reserve:
         if self._deadline is None:
             return None
         return max(self._deadline - self._after_blending, time.monotonic())
+
+    def overrun(self) -> float:
+        """By how many seconds the command is likely to pass its limit, where that is by much."""
+        if self._deadline is None:
+            return 0.0
+        late = time.monotonic() + self._reserved - self._deadline
+        return late if late > 0.05 * self._seconds + 2 else 0.0
 
     def too_slow(self) -> list[Claim]:
         """The trials that would take too much of the time to predict with, if any others do not."""
@@ -91,9 +98,8 @@ class Reserve:
         return [claim for claim in self._history() if claim.outcome.result]
 
     def _quick_enough(self, claims: Sequence[Claim]) -> list[Claim]:
-        costs = list(map(self._prediction_seconds, claims))
-        allowed = max(_LARGEST_SHARE_FOR_A_MEMBER * self._seconds, min(costs, default=0))
-        return [claim for claim, cost in zip(claims, costs, strict=True) if cost <= allowed]
+        costs = {claim: self._prediction_seconds(claim) for claim in claims}
+        return quick_enough(costs, self._tuning.problem.metric, self._opened, self._seconds)
 
     def _prediction_seconds(self, claim: Claim) -> float:
         assert claim.outcome.result
@@ -115,6 +121,25 @@ class Reserve:
         listing = len(complete) * _SECONDS_TO_LIST_A_RUN
         registering = _FIXED_SECONDS + seconds_to_attest(self._tuning.revision) + listing
         return blending, registering + loading + reading + predicting + writing
+
+
+def quick_enough(
+    costs: Mapping[Claim, float], metric: Metric, opened: float, seconds: float
+) -> list[Claim]:
+    """The trials worth their seconds of predicting, in a limit that began at `opened`.
+
+    The best may take longer than the others, if it ended in time to. Otherwise a longer limit,
+    which finds quicker trials, would drop the model that a shorter one had to use.
+    """
+    allowed = max(_LARGEST_SHARE_FOR_A_MEMBER * seconds, min(costs.values(), default=0))
+    losses = {
+        claim: metric.loss(claim.outcome.result.score)
+        for claim, cost in costs.items()
+        if claim.outcome.result and cost <= _LARGEST_SHARE_FOR_THE_BEST * seconds
+        if cost <= allowed or (claim.ended or opened) + cost <= opened + seconds
+    }
+    best = min(losses, key=losses.__getitem__, default=None)
+    return [claim for claim, cost in costs.items() if cost <= allowed or claim is best]
 
 
 @contextmanager

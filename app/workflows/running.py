@@ -73,6 +73,8 @@ def fitted(
             progress = tuning.work(pool, settings.workers, observer, reserve.update)
         tuning.check_something_finished(progress)
 
+        if late := reserve.overrun():
+            observer.warn(f"Predicting cannot be cut short, and may pass --time by {late:.0f} s.")
         slow = [] if like else reserve.too_slow()
         if like:
             settings = replace(settings, runs=tuning.runs_of(plan.first))

@@ -17,9 +17,9 @@ def too_slow_to_predict(claims: Sequence[Claim], metric: Metric, n_rows: int) ->
         return []
     return [
         f"Left out, as too slow to predict {counted(n_rows, 'row')} within --time: "
-        f"{listed(claim.name for claim in claims)}. The best of them alone scores "
-        f"{number(min(scores, key=metric.loss))}. To use them, run `stackyard ensemble`, which has "
-        "no time limit, with any --test and --out."
+        f"{listed(claim.name for claim in claims)} (best own {metric.name} "
+        f"{number(min(scores, key=metric.loss))}). `stackyard ensemble` has no time limit, and "
+        "leaves none out."
     ]
 
 
@@ -31,7 +31,8 @@ def too_few_trials(claims: Sequence[Claim], seconds: float, reserved: float) -> 
     if reserved > _LARGE_SHARE_OF_TIME * seconds:
         notes.append(
             f"Ensembling and predicting were expected to take {reserved:.0f} s, so --time "
-            f"{seconds:.0f}s left room for {counted(count[State.COMPLETE], 'new trial')}."
+            f"{seconds:.0f}s left room for {counted(count[State.COMPLETE], 'complete trial')}. "
+            "Without --test, tuning gets that time, and `stackyard predict` can follow."
         )
     advice = "The same command with a longer --time goes on from here."
     return [" ".join([*notes, advice])] if notes else []
