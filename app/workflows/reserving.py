@@ -71,13 +71,13 @@ class Reserve:
         """The trials that would take too much of the time to predict with, if any others do not."""
         if self._deadline is None:
             return []
-        kept = contenders(self._complete(), self._tuning.problem.metric)
+        kept = contenders(patiently(self._complete), self._tuning.problem.metric)
         quick = set(self._quick_enough(kept))
         return [claim for claim in kept if claim not in quick]
 
     def with_stand_ins(self, left_out: Sequence[Claim]) -> list[Claim]:
         """With the trials that would take their places, and have no fold models to do it with."""
-        history, families = self._complete(), {claim.family for claim in left_out}
+        history, families = patiently(self._complete), {claim.family for claim in left_out}
         kept = set(contenders(history, self._tuning.problem.metric))
         return [*left_out, *(c for c in history if c.family in families and c not in kept)]
 
@@ -85,14 +85,14 @@ class Reserve:
         """What the limit has cost."""
         if self._deadline is None:
             return []
-        own = [claim for claim in self._history() if claim.budget == self._tuning.budget.id]
+        own = [c for c in patiently(self._history) if c.budget == self._tuning.budget.id]
         return [
             *too_few_trials(own, self._seconds, self._reserved),
             *too_slow_to_predict(left_out, self._tuning.problem.metric, self._n_predicted),
         ]
 
     def _history(self) -> list[Claim]:
-        return patiently(lambda: self._tuning.records.ledger.history(self._tuning.revision.id))
+        return self._tuning.records.ledger.history(self._tuning.revision.id)
 
     def _complete(self) -> list[Claim]:
         return [claim for claim in self._history() if claim.outcome.result]
